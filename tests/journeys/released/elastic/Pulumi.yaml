@@ -1,0 +1,2 @@
+name: journey
+runtime: python

@@ -1,0 +1,3 @@
+from sovereign import run
+
+run()
