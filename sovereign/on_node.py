@@ -37,6 +37,7 @@ BOOT_FILES = re.compile(
 )
 # k3s needs no restart for these two settings.
 LABELS = re.compile(r"^node-(?:label|taint):.*\n(?:[- ].*\n)*", re.MULTILINE)
+TOKENS = re.compile(r'^(?:agent-)?token: .*?([^:" ]+)"?$', re.MULTILINE)
 
 Json = dict[str, Any]
 # A file's content in base64 and its mode, or None if it does not exist.
@@ -121,8 +122,10 @@ def wanted_files(bundle: Json) -> dict[str, File]:
     wanted = {
         path: None if each["content"] is None else as_file(each["content"], int(each["mode"], 8))
         for path, each in given.items()
-        if bundle["may_restart"] or not each["of_k3s"]
+        if bundle.get("may_restart", True) or not each["of_k3s"]
     }
+    if "stage" in bundle:  # A stage of the encryption leaves the node's other files alone.
+        return wanted
     if not bundle["may_restart"]:
         labels = "".join(LABELS.findall(given[CONFIG]["content"]))
         old = text_of(read(CONFIG))
@@ -228,10 +231,18 @@ def undo(node: Node) -> None:
     write(UNDO, None)
 
 
+def run_script(bundle: Json) -> str:
+    result = run("bash", "-c", bundle["script"], "-", bundle["stage"], seconds=bundle["deadline"] // 2 - 10)
+    if result.returncode:
+        raise FailedError((result.stdout + result.stderr).strip()[-1400:] or "k3s gave no reason.")
+    return f"The stage {bundle['stage']} is done."
+
+
 def update(node: Node) -> str:
     given = {each["path"]: each for each in node.bundle["files"]}
     changes = {path: file for path, file in wanted_files(node.bundle).items() if file != read(path)}
-    old = {path: read(path) for path in changes}
+    # What the new files generate is put back with them.
+    old = {path: read(path) for path in (*changes, *node.bundle["generated"])}
     ours = [given[path] for path in changes if path in given]
     of_k3s = {
         each["path"]
@@ -243,14 +254,15 @@ def update(node: Node) -> str:
         list(words) for words in dict.fromkeys(tuple(words) for each in ours for words in each["then"])
     ]
     skipped = logged_out(old[REGISTRIES], changes[REGISTRIES]) if REGISTRIES in changes else set()
-    images = node.pullable(skipped) if of_k3s else []
+    images = node.pullable(skipped) if of_k3s and "stage" not in node.bundle else []
+    restarts = bool(of_k3s or node.bundle.get("must_restart"))
     lasting = {each["path"] for each in ours if each["lasting"]}
     saved = {"files": {p: old[p] for p in old if p not in lasting}, "commands": commands, "restarted": False}
     write(UNDO, as_file(json.dumps(saved), 0o600))
     for path, file in changes.items():
         write(path, file)
     node.systemctl(commands)
-    if of_k3s:
+    if restarts:
         write(UNDO, as_file(json.dumps(saved | {"restarted": True}), 0o600))
         node.restart()
         for image in images:
@@ -261,7 +273,7 @@ def update(node: Node) -> str:
         if node.bundle["resolvers"] in of_k3s:
             node.restart_dns()
     write(UNDO, None)
-    return f"Changed {len(changes.keys() - {RECORD})} files. k3s was {'' if of_k3s else 'not '}restarted."
+    return f"Changed {len(changes.keys() - {RECORD})} files. k3s was {'' if restarts else 'not '}restarted."
 
 
 def apply(bundle: Json) -> tuple[int, str]:
@@ -277,7 +289,7 @@ def apply(bundle: Json) -> tuple[int, str]:
     try:
         if read(UNDO):  # An earlier run died halfway, with the node.
             undo(node)
-        return 0, update(node)
+        return 0, run_script(bundle) if bundle.get("script") else update(node)
     except (FailedError, OSError, ValueError, LookupError, yaml.YAMLError) as error:
         message = str(error) if isinstance(error, FailedError | OSError) else type(error).__name__
     finally:
@@ -293,6 +305,8 @@ def apply(bundle: Json) -> tuple[int, str]:
 def in_unit(folder: Path) -> None:
     bundle = json.loads((folder / "bundle.json").read_text())
     (folder / "bundle.json").unlink()
+    # A bundle that is not in a Secret cannot name the tokens.
+    bundle["hidden"] += TOKENS.findall(text_of(read(CONFIG)))
     local(STATE).mkdir(parents=True, exist_ok=True)
     # A unit whose pod was killed may still be at work. systemd ends both at their deadlines.
     with local(f"{STATE}/settings.lock").open("w") as lock:

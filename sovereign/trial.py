@@ -64,7 +64,6 @@ class Trial:
             "namePrefix": name,
             "clusterMeshName": f"{name}-fsn",
             "clusterMeshId": 1,
-            "cilium": {"version": pins.RECOMMENDED_CILIUM},
             "regions": [
                 {"location": "fsn1", "controlPlane": dict(_SIZES), "workers": dict(_SIZES)},
                 {"location": "nbg1", "controlPlane": dict(_SIZES)},
@@ -254,7 +253,7 @@ class Trial:
         return out
 
     def _report(self) -> str:
-        lines = ["", f"sovereign {version('sovereign')}, k3s {pins.K3S}, Cilium {pins.RECOMMENDED_CILIUM}"]
+        lines = ["", f"sovereign {version('sovereign')}, k3s {pins.K3S}, Cilium {pins.CILIUM}"]
         if endpoint := os.environ.get("HCLOUD_ENDPOINT"):
             lines.append(f"Hetzner's API was replaced by HCLOUD_ENDPOINT, at {urlsplit(endpoint).hostname}.")
         for each in self._lines:

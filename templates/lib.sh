@@ -49,6 +49,11 @@ await() { # WHAT COMMAND...
   done
 }
 
+# Not with `install /dev/stdin`, which fails on an existing file with the coreutils of Ubuntu 26.04.
+put() { # MODE FILE
+  (umask 022 && mkdir -p "${2%/*}") && cat >"$2.new" && chmod "$1" "$2.new" && mv "$2.new" "$2"
+}
+
 download() { # URL FILE
   curl -fsSL --globoff --proto =https --connect-timeout 10 --max-time "$allowed" -o "$2" "$1"
 }
@@ -77,8 +82,7 @@ find_private_address() {
   for link in "${links[@]}"; do
     link=${link%/device} link=${link##*/} unit=$root/etc/systemd/network/90-sovereign-$link.network
     [[ $link != '*' && ! -e $unit && -z $(ip -4 -o address show dev "$link") ]] || continue
-    printf '[Match]\nName=%s\n[Link]\nMTUBytes=1450\n[Network]\nDHCP=ipv4\n' "$link" |
-      install -D -m 0644 /dev/stdin "$unit"
+    printf '[Match]\nName=%s\n[Link]\nMTUBytes=1450\n[Network]\nDHCP=ipv4\n' "$link" | put 0644 "$unit"
     networkctl reload
   done
   return 1

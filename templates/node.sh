@@ -6,6 +6,8 @@ script=node
 
 bin=$root/usr/local/bin
 data=$root/var/lib/rancher/k3s/server
+config=$root/etc/rancher/k3s/config.yaml
+encryption=$config.d/40-encryption.yaml
 
 # The Hetzner console is the only window on a server whose API is not up.
 publish() { [[ $1 != failed ]] || to_console "$2"; }
@@ -14,22 +16,17 @@ prepare_host() {
   swapoff -a
   sysctl -q -p "$root/etc/sysctl.d/90-sovereign.conf"
   systemctl try-reload-or-restart ssh.service multipathd.service fail2ban.service || true
-  if [[ -n $REBOOT_MINUTE ]]; then
-    # A pool shares its user-data, so each worker counts its own time on from the pool's.
-    local minute
-    [[ $(hostname) =~ [0-9]{1,2}$ ]] || true
-    minute=$(((REBOOT_MINUTE + 10 * 10#${BASH_REMATCH[0]:-0}) % 1440))
-    printf 'Unattended-Upgrade::Automatic-Reboot-Time "%02d:%02d";\n' $((minute / 60)) $((minute % 60)) |
-      install -m 0644 /dev/stdin "$root/etc/apt/apt.conf.d/91sovereign"
-  fi
 }
 
 install_k3s() {
-  local asset=k3s arch=amd64 url=https://github.com/k3s-io/k3s/releases/download/${K3S_VERSION/+/%2B}
-  [[ $(uname -m) != aarch64 ]] || asset=k3s-arm64 arch=arm64
-  await "the checksums of k3s $K3S_VERSION" download "$url/sha256sum-$arch.txt" "$state/sums"
+  local asset=k3s arch=amd64 sum=$K3S_SHA256 url=https://github.com/k3s-io/k3s/releases/download/${K3S_VERSION/+/%2B}
+  [[ $(uname -m) != aarch64 ]] || asset=k3s-arm64 arch=arm64 sum=$K3S_ARM64_SHA256
+  if [[ -z $sum ]]; then
+    await "the checksums of k3s $K3S_VERSION" download "$url/sha256sum-$arch.txt" "$state/sums"
+    sum=$(awk -v asset="$asset" '$2 == asset { print $1 }' "$state/sums")
+  fi
   await "the download of k3s $K3S_VERSION" download "$url/$asset" "$state/k3s"
-  verify "$state/k3s" "$(awk -v asset="$asset" '$2 == asset { print $1 }' "$state/sums")" "k3s $K3S_VERSION"
+  verify "$state/k3s" "$sum" "k3s $K3S_VERSION"
   install -D -m 0755 "$state/k3s" "$bin/k3s.new"
   ln -sf k3s "$bin/kubectl"
   ln -sf k3s "$bin/crictl"
@@ -47,11 +44,24 @@ configure() { # HOW-TO-START
     [[ -v ROUTER ]] || echo "node-external-ip: $public"
     [[ $ROLE == agent ]] || echo "advertise-address: $private"
     echo "kubelet-arg+: [\"provider-id=hcloud://$(<"$root/var/lib/cloud/data/instance-id")\"]"
-  } | install -D -m 0600 /dev/stdin "$settings"
+  } | put 0600 "$settings"
+}
+
+# A cluster that was not encrypted from its first start has the flag in a file of its own.
+has_encryption() { grep -qs '^secrets-encryption: true' "$config" "$encryption"; }
+encrypt() { echo 'secrets-encryption: true' | put 0600 "$encryption"; }
+
+# k3s refuses a server whose flag differs from its peer's.
+follow_encryption() {
+  local theirs
+  theirs=$(sed -nE 's/^agent-token: "?([^"]*)"?$/user = "node:\1"/p' "$config" |
+    curl -fsS --max-time 5 --config - --cacert "$etc/server-ca.crt" "https://$peer:6443/v1-k3s/config") || return
+  [[ $theirs != *'"EncryptSecrets":true'* ]] || encrypt
 }
 
 join() {
   touch "$state/joined"
+  [[ $ROLE == agent ]] || has_encryption || await "$peer to say whether it encrypts Secrets" follow_encryption
   configure "server: https://$peer:6443"
 }
 
@@ -76,6 +86,11 @@ restore() {
       --etcd-s3-region="$S3_REGION" --etcd-s3-bucket="$S3_BUCKET" --etcd-s3-folder="$S3_FOLDER" &&
       [[ -e $data/db/reset-flag ]] # k3s also exits with 0 when it is told to stop.
   ) >"$output" 2>&1 || fail "Could not restore the snapshot $RESTORE_SNAPSHOT"
+  # k3s takes the key for Secrets out of a snapshot only if it has the flag.
+  if ! has_encryption && grep -qsaE 'k8s:enc:(aescbc|secretbox):v1:' "$data/db/etcd/member/snap/db"; then
+    encrypt
+    restore
+  fi
 }
 
 # By its tag, since the unit's last lines are systemd's own.

@@ -9,7 +9,7 @@ import typer
 
 from sovereign.errors import InputError
 
-_DOMAIN, _REPO = "sovereign.example.org", "https://github.com/example/fleet"
+_DOMAIN = "sovereign.example.org"
 
 
 def init(
@@ -17,8 +17,9 @@ def init(
     domain: Annotated[str, typer.Option("--domain", "--fqdn", help="The domain that it serves.")] = _DOMAIN,
     location: Annotated[str, typer.Option(help="The Hetzner location of its first region.")] = "fsn1",
     repo: Annotated[
-        str, typer.Option("--repo", "--repository", help="The Git URL that Flux follows.")
-    ] = _REPO,
+        str | None,
+        typer.Option("--repo", "--repository", help="The Git URL that Flux follows. Default: no Flux."),
+    ] = None,
     zone: Annotated[str | None, typer.Option(help="Write DNS records into this zone at Hetzner.")] = None,
     website: Annotated[
         bool, typer.Option("--website", help="Also write manifests for a website with TLS, under flux/.")
@@ -49,10 +50,9 @@ def init(
         print(f"Kept your {folder / name}.")
     if starter.REQUIREMENTS in kept:
         print(f"  It needs this line: {wanted[starter.REQUIREMENTS].decode().splitlines()[0]}")
-    missing = " and ".join(["domain"] * (domain == _DOMAIN) + ["repository"] * (repo == _REPO))
     print(
         "Wrote a Pulumi project. "
-        + (f"Put your {missing} in {folder / starter.STACK_FILE}, then:" if missing else "Next:"),
+        + (f"Put your domain in {folder / starter.STACK_FILE}, then:" if domain == _DOMAIN else "Next:"),
         f"cd {shlex.quote(str(folder))}",
         f"sovereign plan {starter.STACK_FILE}",
         "pulumi stack init prod",

@@ -16,6 +16,7 @@ def render(
 ) -> None:
     """Write each server's cloud-config and each region's objects, with placeholders for secrets."""
     from sovereign.plan import load
+    from sovereign.plan.defaults import NEW_CLUSTERS
     from sovereign.render import gateway, userdata
     from sovereign.render.addons import cilium
     from sovereign.render.inputs import stand_in
@@ -46,3 +47,4 @@ def render(
         ) from None
     sys.stderr.writelines(f"warning: {warning.format(plan.source)}\n" for warning in warnings)
     print(f"Wrote {len(files)} files to {out}. Their secrets and public addresses are placeholders.")
+    print(NEW_CLUSTERS)

@@ -9,6 +9,7 @@ from sovereign.cli.summary_reach import Facts
 from sovereign.config import Secret
 from sovereign.errors import ConfigError
 from sovereign.plan import Plan, PoolPlan, RegionPlan, catalog, cost, placement, variables
+from sovereign.plan.defaults import NEW_CLUSTERS
 from sovereign.plan.secrets import Random
 from sovereign.render import userdata
 from sovereign.render.addons import flux
@@ -79,7 +80,11 @@ def _region(plan: Plan, region: RegionPlan) -> Facts:
     kits = variables.kustomizations(plan.config)
     return facts | {
         "k3sVersion": region.k3s_version,
+        "ciliumVersion": region.choices.cilium,
         "storage": region.storage,
+        "encryptPodTraffic": region.choices.encrypt_pod_traffic,
+        "proxyProtocol": region.choices.proxy_protocol,
+        "reboots": region.reboots and dict(zip(("days", "from", "to"), region.reboots, strict=True)),
         "loadBalancer": region.load_balancer and region.load_balancer.type,
         "substitute": flux.substitute(region, unknown, kits[0]) if kits else {},
         "secretVariables": [name for name, value in region.variables.items() if isinstance(value, Secret)],
@@ -124,6 +129,7 @@ def _autoscaled(region: RegionPlan, pool: PoolPlan) -> Facts:
 
 
 def _notes(plan: Plan) -> Iterator[str]:
+    yield NEW_CLUSTERS
     if plan.meshed and plan.node_address == "private":
         yield (
             f"The mesh is private, so it will stay in its zone, {plan.zones[0]}: "
@@ -188,6 +194,9 @@ def _cluster(region: Facts) -> str:
         reach.api_line(region["api"]),
         *reach.location_lines(region["locations"], loss, autoscaled=autoscaled),
     ]
+    if window := region["reboots"]:
+        days = "each day" if len(window["days"]) == 7 else f"on {', '.join(window['days'])}"
+        said.append(f"Nodes may reboot for updates {days}, from {window['from']} to {window['to']} UTC.")
     if region["cloudController"]:
         said.append("Hetzner's cloud controller gives each Service of type LoadBalancer a load balancer.")
     return "\n".join([heading, table.plain(*rows), *(f"  {line}" for line in said)])

@@ -19,9 +19,10 @@ from sovereign.components.region import Region
 from sovereign.components.rendering import Rendering
 from sovereign.components.runtime import child, describe, known, settled, unknown, warn
 from sovereign.errors import Problem, Source, SovereignError
-from sovereign.live import addons, autoscaler, gates, nodes, settings, upgrade
+from sovereign.live import addons, autoscaler, encryption, gates, nodes, settings, upgrade
 from sovereign.live.actions import LiveActions
 from sovereign.live.cluster import KubeClient
+from sovereign.live.reboots import RebootLock
 from sovereign.live.waiting import together, until
 from sovereign.plan.model import Version
 from sovereign.render import settings_job
@@ -29,7 +30,7 @@ from sovereign.render.inputs import ClusterHistory, ResolvedInputs
 from sovereign.review import Rollout
 from sovereign.review import cluster as rules
 from sovereign.update import contact, planner
-from sovereign.update.steps import Action, Step
+from sovereign.update.steps import DISRUPTIVE, Action, Step
 
 
 class Executor:
@@ -46,6 +47,7 @@ class Executor:
         self._upgraded: set[str] = set()
         self._delivery: Delivery | None = None
         self._live: LiveActions | None = None
+        self._reboots: RebootLock | None = None
 
     async def advance(self) -> None:
         """Takes the steps up to the next barrier."""
@@ -54,6 +56,8 @@ class Executor:
                 await self._begin()
             while self._steps and (step := self._steps.popleft()).action is not Action.BARRIER:
                 self._taken.append(step)
+                if self._reboots and step.action in DISRUPTIVE and self.rollout.observed.cluster:
+                    await self._reboots.hold()
                 if declare := getattr(self, f"_{step.action}", None):
                     await declare(step)
                 elif self._live:
@@ -62,6 +66,8 @@ class Executor:
             self.admitted.set()
 
     async def close(self) -> None:
+        if self._reboots:
+            await self._reboots.release()
         if self._client:
             await self._client.close()
 
@@ -75,6 +81,7 @@ class Executor:
                 raise SovereignError("Pulumi skipped some resources. Run `pulumi up` with no --target.")
             await self.close()
             self._client = KubeClient(kubeconfig)
+            self._reboots = RebootLock(self._client, self.plan)
             self._live = LiveActions(
                 region=self.plan,
                 source=self._source,
@@ -167,6 +174,17 @@ class Executor:
             work.append(self._on_node(name, settings.deliver(client, job, node, self._seconds)))
         await together(work)
 
+    async def _encrypt(self, step: Step) -> None:
+        assert step.encryption
+        if self._live:
+            self._report(f"encrypting Secrets: {step.encryption[0]} on {step.names[0]}")
+            await encryption.run(
+                self._live.client, self.plan, self.rollout.planned[step.names[0]], *step.encryption
+            )
+
+    async def _announce(self, _: Step) -> None:
+        pass
+
     async def _warn(self, step: Step) -> None:
         assert step.problem
         self._say(step.problem)
@@ -225,6 +243,7 @@ class Executor:
             k3s_version=rules.joinable_version(self.plan, now),
             addons=cluster.addons if cluster else frozenset(),
             upgrading=any(step.action is Action.UPGRADE for step in (*self._taken, *self._steps)),
+            other_kured=bool(cluster and cluster.other_kured),
         )
         if history not in self._renderings:
             self._renderings[history] = Rendering(self.plan, self._inputs, history)

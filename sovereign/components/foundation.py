@@ -54,7 +54,8 @@ class Foundation(pulumi.ComponentResource):
             for region in plan.regions
             for server in region.control_plane
         }
-        self._mesh_ca = keys.authority(f"{name}-mesh-ca", "Cilium CA", self._lasting) if plan.meshed else None
+        self._mesh_ca = keys.authority(f"{name}-mesh-ca", "Cilium CA", self._lasting)
+        """It signs the certificates of the mesh and of Hubble."""
         wanted = {
             value.name: value for region in plan.regions for value in secrets.generated(region, "shared")
         }
@@ -234,8 +235,8 @@ class Foundation(pulumi.ComponentResource):
             ssh_key_name=self._ssh_keys[0][1] if self._ssh_keys else "",
             primary_ip_ids={s.name: self._addresses[s.name].id for s in region.control_plane},
             public_ips={s.name: self._addresses[s.name].ip_address for s in dialled},
-            mesh_ca_certificate=self._mesh_ca.certificate if self._mesh_ca else "",
-            mesh_ca_key=self._mesh_ca.key if self._mesh_ca else "",
+            mesh_ca_certificate=self._mesh_ca.certificate,
+            mesh_ca_key=self._mesh_ca.key,
             generated=self._generated,
             egress_ip=self._egress_ips.get(region.zone),
         )

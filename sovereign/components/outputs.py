@@ -1,5 +1,6 @@
 """A Sovereign's outputs. Their names are those of OpenOva's tofu layer, and a few more."""
 
+import posixpath
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import pulumi
 from sovereign.components import dns
 from sovereign.components.foundation import FoundationOutputs
 from sovereign.components.region import Region
+from sovereign.config import SovereignConfig
 from sovereign.plan import Plan, RegionPlan
 from sovereign.plan.dns import record_sets
 
@@ -45,8 +47,8 @@ def of(plan: Plan, shared: Mapping[str, FoundationOutputs], regions: Mapping[str
         "control_plane_ip": control_plane[primary.name][0],
         "load_balancer_ip": balancers.get(primary.name, ""),
         "sovereign_fqdn": config.fqdn,
-        "console_url": f"https://console.{config.fqdn}",
-        "gitops_repo_url": f"{config.gitops.url}//clusters/{config.fqdn}" if config.gitops else "",
+        **({"console_url": f"https://console.{config.fqdn}"} if config.profile else {}),
+        "gitops_repo_url": _repository_url(config),
         "object_storage_endpoint": store.url if store else "",
         "object_storage_region": store.signing_region if store else "",
         "object_storage_bucket": next(iter(store.buckets), "") if store else "",
@@ -59,3 +61,11 @@ def of(plan: Plan, shared: Mapping[str, FoundationOutputs], regions: Mapping[str
         "kubeconfig": pulumi.Output.secret(kubeconfigs.get(primary.name, "")),
         "kubeconfigs": pulumi.Output.secret(kubeconfigs),
     }
+
+
+def _repository_url(config: SovereignConfig) -> str:
+    """The repository and the folder that Flux follows. OpenOva expects the name of the Sovereign's folder."""
+    if not (git := config.gitops):
+        return ""
+    folder = f"clusters/{config.fqdn}" if config.profile else posixpath.normpath(f"/{git.path}").lstrip("/")
+    return f"{git.url}//{folder}" if folder else git.url

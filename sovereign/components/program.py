@@ -7,7 +7,7 @@ from typing import Any
 
 import pulumi
 
-from sovereign.components import handoff, settings
+from sovereign.components import handoff, own_state, settings
 from sovereign.components.runtime import Failure, failing, warn
 from sovereign.components.sovereign import Sovereign
 from sovereign.config import project, stackfile
@@ -15,6 +15,7 @@ from sovereign.errors import SovereignError
 from sovereign.live import state
 from sovereign.plan import Plan, loading
 from sovereign.review.interrupted import Deployment
+from sovereign.review.stored import records
 
 NAME = "sovereign"
 SERVER = "hcloud:index/server:Server"
@@ -47,7 +48,7 @@ async def main() -> dict[str, Any]:
             plan = loading.of_settings(given)
         if given.source.file:
             warn(loading.advisories(stackfile.read(given.source.file)), given.source)
-        stored = _stored()
+        stored = own_state.read()
         _check_repository(plan, stored)
     # Only here is it certain that no other Sovereign has these nodes, so an unknown name is refused.
     replace = [
@@ -65,7 +66,7 @@ def _check_repository(plan: Plan, stored: Deployment | None) -> None:
     file = project.project_file(Path.cwd())
     checkout = (file.parent if file else Path.cwd()) / Path(git.checkout).expanduser()
     # The plan holds the real values of secret variables here, so the check tries them too.
-    groups = kit.check_plan(plan, checkout, git.check_ignore).groups
+    groups = kit.check_plan(loading.following(plan, records(stored or {})), checkout, git.check_ignore).groups
     running = stored is None or any(each["type"] == SERVER for each in stored.get("resources") or ())
     errors = []
     for group in groups:
@@ -77,15 +78,3 @@ def _check_repository(plan: Plan, stored: Deployment | None) -> None:
     if errors:
         fix = "Fix the repository, or list the rule in sovereign:gitops.checkIgnore."
         raise SovereignError("\n".join([*errors, fix]))
-
-
-def _stored() -> Deployment | None:
-    """Pulumi does not tell a program its own state, so this asks the command line."""
-    try:
-        return state.export(f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}")
-    except SovereignError as error:
-        pulumi.log.warn(
-            f"The stack's state could not be read: {error}\n  This run skips the checks for a token of the "
-            "wrong project, for a killed update, and for servers that were deleted or relabelled by hand."
-        )
-        return None

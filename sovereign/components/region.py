@@ -1,5 +1,6 @@
 """One region's resources. The executor declares those that depend on the state of its cluster."""
 
+import atexit
 from collections.abc import Iterable, Mapping
 
 import pulumi
@@ -13,6 +14,7 @@ from sovereign.components.servers import RegionServers, network_of
 from sovereign.components.sweeper import Sweeper
 from sovereign.config import Secret
 from sovereign.config.secret import secrets_in
+from sovereign.live import temp_files
 from sovereign.live.cloud import Cloud
 from sovereign.live.state import REGION_TYPE
 from sovereign.plan import labels, secrets
@@ -47,6 +49,7 @@ class Region(pulumi.ComponentResource):
         plan, config = rollout.region, rollout.region.sovereign
         lasting = child(self, protect=config.deletion_protection)
         self.server_ca = keys.authority(f"{plan.prefix}-server-ca", "k3s-server-ca", lasting)
+        self.server_ca.certificate.apply(_remove_kubeconfigs_at_exit)
         self.client_ca = client_ca = keys.authority(f"{plan.prefix}-client-ca", "k3s-client-ca", lasting)
         self.admin = keys.admin(f"{plan.prefix}-admin", client_ca, child(self))
         public_ips = {server.name: shared.public_ips[server.name] for server in plan.control_plane}
@@ -151,3 +154,9 @@ class Region(pulumi.ComponentResource):
 
     async def cloud(self) -> Cloud | None:
         return Cloud.open(*[await known(each) for each in self._cloud_settings()])
+
+
+def _remove_kubeconfigs_at_exit(server_ca: str) -> None:
+    """The provider needs its copy for as long as the program runs, to render Helm charts."""
+    if server_ca:
+        atexit.register(temp_files.remove_kubeconfigs, server_ca)

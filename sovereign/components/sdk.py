@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TypeVar
 
 import pulumi
-from pulumi.runtime import config, rpc, settings, stack
+from pulumi.runtime import config, mocks, rpc, settings, stack
 
 T = TypeVar("T")
 # The exit code by which a program tells the language host that it has shown its error itself.
@@ -31,6 +31,10 @@ def all_config() -> dict[str, str]:
 
 def is_secret_config(key: str) -> bool:
     return config.is_config_secret(key)
+
+
+def is_mocked() -> bool:
+    return isinstance(settings.get_monitor(), mocks.MockMonitor)
 
 
 def abort(message: str) -> NoReturn:

@@ -3,14 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import pulumi
 import pulumi_kubernetes as kubernetes
 
 from sovereign import plan as planning
-from sovereign.components import access, dns, handoff, inventory, outputs, retiring
+from sovereign.components import access, dns, handoff, inventory, outputs, own_state, retiring
 from sovereign.components.convergence import converge
 from sovereign.components.foundation import Foundation
 from sovereign.components.handoff import Handoff
@@ -19,13 +19,13 @@ from sovereign.components.runtime import Gate, describe, failing, warn
 from sovereign.config import Secret, SovereignConfig
 from sovereign.config.secret import secrets_in
 from sovereign.errors import ConfigError, InputError, Source, SovereignError
-from sovereign.live.state import REPLACE_OUTDATED, REPLACE_VARIABLE
-from sovereign.plan import Plan, labels
+from sovereign.live.state import REPLACE_OUTDATED, REPLACE_VARIABLE, engine_version
+from sovereign.plan import Plan, labels, loading
 from sovereign.plan.secrets import Random
 from sovereign.render import userdata
 from sovereign.render.inputs import ResolvedInputs, stand_in
 from sovereign.render.objects import objects
-from sovereign.review import Deployed, interrupted, review, stored
+from sovereign.review import Deployed, Review, engine, generated, interrupted, review, stored
 from sovereign.review.interrupted import Deployment
 
 
@@ -64,7 +64,7 @@ class Sovereign(pulumi.ComponentResource):
                 config if isinstance(config, Plan) else planning.of(config, Source(stack=pulumi.get_stack()))
             )
             token = hcloud_token or inventory.configured_token()
-            _check(plan, has_token=token is not None)
+            _require_open_secrets(plan)
             super().__init__("sovereign:index:Sovereign", name, None, opts)
             if not self.get_provider("hcloud:index/server:Server"):
                 inventory.require_token(pulumi.get_stack())
@@ -73,6 +73,8 @@ class Sovereign(pulumi.ComponentResource):
             zone = plan.config.dns.zone if plan.config.dns else None
             deployed = inventory.read(owner, _handoff.owner if _handoff else owner, self, ids, zone)
             _review_state(_state or {}, deployed, plan.source)
+            plan = loading.following(plan, deployed.records)
+            _check(plan, has_token=token is not None)
             # The program may hold several Sovereigns, and each takes its own nodes.
             asked = os.environ.get(REPLACE_VARIABLE, "").split()
             own = {server.name for region in plan.built for server in region.servers}
@@ -80,8 +82,10 @@ class Sovereign(pulumi.ComponentResource):
             judge = partial(review, plan, deployed, names, outdated=REPLACE_OUTDATED in asked)
             verdict = judge()
             warn(plan.warnings, plan.source, self)
-            if verdict.refusals:
-                raise ConfigError(verdict.refusals, plan.source)
+            state = cache(lambda: (_state if _stock else own_state.read()) or {})
+            replaced = generated.refusals(plan, name, state()) if plan.config.secrets else ()
+            if refusals := [*verdict.refusals, *(loading.placed(plan, problem) for problem in replaced)]:
+                raise ConfigError(refusals, plan.source)
             staying = retiring.in_the_cloud(plan, deployed, self)
             ports = inventory.balancer_ports
             dropped = {r.name: stored.dropped_services(_state or {}, deployed, r, ports) for r in plan.built}
@@ -110,9 +114,19 @@ class Sovereign(pulumi.ComponentResource):
         for region in self.regions.values():
             region.servers.guarded += [*records, *(foundation.guarded if foundation else ())]
 
+        def judge_again(**seen: Any) -> Review:
+            """By now the program has asked for `providers`, if it uses them."""
+            found = judge(**seen)
+            risky = (
+                engine.refusals(plan, deployed, found.rollouts, state(), engine_version)
+                if self._outlasting
+                else ()
+            )
+            return dataclasses.replace(found, refusals=(*found.refusals, *risky))
+
         async def update() -> None:
             warn(await retiring.advisories(plan, staying, ask=bool(_state)), plan.source, self)
-            await converge(plan, foundation, list(self.regions.values()), deployed, judge, gate)
+            await converge(plan, foundation, list(self.regions.values()), deployed, judge_again, gate)
 
         done: pulumi.Output[None] = pulumi.Output.from_input(update())
         # The stock program has no resources of the user's that could need them.
@@ -137,7 +151,7 @@ class Sovereign(pulumi.ComponentResource):
     def providers(self) -> dict[str, kubernetes.Provider]:
         """By region, for your own resources. They wait for every region, and never cause a replacement."""
         # `destroy` must delete those resources before the servers. Only a program that has some gets this
-        # dependency, because with it Pulumi before 3.132 breaks its state when it resumes a failed rebuild.
+        # dependency, because `review.engine` refuses a rebuild with it on an old Pulumi.
         self._outlasting[:] = self._parts
         return self._by_region
 
@@ -155,10 +169,13 @@ def _review_state(state: Deployment, deployed: Deployed, source: Source) -> None
         )
 
 
-def _check(plan: Plan, *, has_token: bool) -> None:
-    """What needs rendering to be found, and must be found before any resource is registered."""
+def _require_open_secrets(plan: Plan) -> None:
     if any(secret.open() is None for secret in secrets_in(plan.config)):
         raise InputError("This config was read from a stack file, so its secrets are still encrypted.")
+
+
+def _check(plan: Plan, *, has_token: bool) -> None:
+    """What needs rendering to be found, and must be found before any resource is created."""
     problems = []
     for region in plan.built:
         spare = stand_in(region)

@@ -77,4 +77,4 @@ class SnapshotsConfig(Model):
     ] = "0 */6 * * *"
     """When each control-plane server takes one."""
     retention: Annotated[Int, Field(ge=1)] = 28
-    """How many to keep."""
+    """How many to keep of each control-plane server."""

@@ -108,6 +108,8 @@ class GitOpsConfig(Model):
     """Further Kustomizations from the same repository."""
     retire: tuple[Name, ...] = ()
     """Kustomizations that are gone from that list on purpose, and whose objects Flux may delete."""
+    confirm_change: Text | None = None
+    """Allows one change of the url, the branch, `ignore` or a path. The refusal prints the value."""
     username: Filled = "git"
     """The user that goes with `token`."""
     token: Secret | None = None
@@ -142,7 +144,7 @@ class CiliumRelease(ReleaseName):
 
 class CiliumConfig(Model):
     version: ChartVersion = pins.CILIUM
-    """The chart's version. The default has a fault in Envoy, so name a later one, as `init` does."""
+    """The chart's version. A running cluster keeps its minor release."""
     values: Values = Field(default_factory=dict)
     """Helm values, merged under those that carry identity, ranges and the mesh."""
     helm_release: CiliumRelease | None = None
@@ -150,15 +152,10 @@ class CiliumConfig(Model):
     metadata_access: dict[Name, tuple[LabelValue, ...]] = Field(default_factory=dict)
     """Pods that may reach the metadata service: their `app.kubernetes.io/name`, by namespace."""
 
-    @property
-    def release(self) -> tuple[int, ...]:
-        """The version as numbers, which can be compared."""
-        return tuple(map(int, self.version.partition("-")[0].split(".")))
-
 
 class FluxConfig(Model):
     version: ChartVersion = pins.FLUX_CHART
-    """The version of the `flux2` chart."""
+    """The version of the `flux2` chart. A running cluster keeps its minor release."""
     values: Values = Field(default_factory=dict)
     """Helm values."""
     helm_release: ReleaseName | None = None

@@ -19,6 +19,7 @@ from sovereign.config.nodes import (
     RegistriesConfig,
     Timeouts,
 )
+from sovereign.config.reboots import RebootsConfig
 from sovereign.config.regions import (
     MAX_REGIONS,
     ClusterSettings,
@@ -29,6 +30,7 @@ from sovereign.config.regions import (
 )
 from sovereign.config.secret import Secret
 from sovereign.config.types import (
+    ChartVersion,
     Cidr,
     Domain,
     Int,
@@ -60,6 +62,11 @@ class DnsConfig(Model):
     """The zone in the Hetzner project that holds the fqdn. It must exist, and is never deleted."""
     ttl: Annotated[Int, Field(ge=60, le=86400)] = 300
     """For how many seconds resolvers may keep a record."""
+
+
+class VersionsConfig(Model):
+    longhorn: ChartVersion = pins.LONGHORN
+    """The version of Longhorn's chart. A running cluster keeps its minor release."""
 
 
 class Postback(Model):
@@ -139,7 +146,9 @@ class SovereignConfig(StackSettings):
     parent_domains: tuple[ParentDomain, ...] = ()
     """Passed to Flux as `PARENT_DOMAINS_YAML`. Default: the fqdn."""
     k3s_version: K3sVersion = pins.K3S
-    """The exact k3s release."""
+    """The exact k3s release. A running cluster keeps its minor release."""
+    versions: VersionsConfig = Field(default_factory=VersionsConfig)
+    """The versions of add-ons."""
     image: Annotated[Text, matching(r"[\w.-]+", "an image's name or id", "Leave it out")] = pins.SERVER_IMAGE
     """The servers' image: Ubuntu, or a snapshot of it."""
     ssh_public_keys: SshKeys = ()
@@ -157,7 +166,7 @@ class SovereignConfig(StackSettings):
     firewall: tuple[FirewallRule, ...] = ()
     """Further open ports."""
     storage: Storage = "local-path"
-    """The default StorageClass: `local-path`, `longhorn` or `hcloud-volumes`."""
+    """The default StorageClass. Beside an autoscaled pool, the default is `hcloud-volumes`."""
     ingress: Annotated[Literal["cilium", "nodePorts", "none"], spelled("cilium", "nodePorts", "none")] = (
         "cilium"
     )
@@ -166,6 +175,8 @@ class SovereignConfig(StackSettings):
     """Each region's load balancer."""
     cloud_controller: bool = False
     """Run Hetzner's controller, which serves Services of the type LoadBalancer. Autoscaling turns it on."""
+    encrypt_pod_traffic: bool | None = None
+    """Encrypt pods' traffic between nodes with WireGuard. Default: on for a new cluster and in every mesh."""
     cilium: CiliumConfig = Field(default_factory=CiliumConfig)
     """Cilium's release."""
     flux: FluxConfig = Field(default_factory=FluxConfig)
@@ -181,7 +192,9 @@ class SovereignConfig(StackSettings):
     fail2ban: bool = True
     """Ban addresses that keep failing at SSH."""
     security_upgrades: bool = True
-    """Install security updates nightly, and reboot for them at staggered times."""
+    """Install security updates daily, and drain and reboot the nodes that need it, one at a time."""
+    reboots: RebootsConfig | None = None
+    """When nodes may reboot for those updates."""
     nameservers: Annotated[tuple[Nameserver, ...], Field(max_length=3)] = ()
     """The DNS resolvers of nodes and pods, as IPv4 addresses. Default: Hetzner's two."""
     packages: Annotated[tuple[Package, ...], Field(max_length=100)] = ()

@@ -142,8 +142,8 @@ class Service(Model):
 class LoadBalancerConfig(Model):
     type: Annotated[Literal["lb11", "lb21", "lb31"], spelled("lb11", "lb21", "lb31")] | None = None
     """Default: the smallest that fits the region's nodes and services."""
-    proxy_protocol: bool = False
-    """Pass the client's address to the ingress, by the PROXY protocol."""
+    proxy_protocol: bool | None = None
+    """Pass the client's address to the ingress. Default: on for a new cluster with `ingress: cilium`."""
     services: tuple[Service, ...] = ()
     """Services beside 80 and 443, or in their place."""
 

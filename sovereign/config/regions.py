@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from sovereign.config.nodes import NodeFile
+from sovereign.config.reboots import RebootsConfig
 from sovereign.config.types import (
     Int,
     K3sVersion,
@@ -47,6 +48,8 @@ class ControlPlaneSize(Model):
     """The server type. Default: cpx22, or cpx21 in the US."""
     fallback_sizes: Sizes = ()
     """Further server types, in order, for when `size` is sold out."""
+    schedulable: bool | None = None
+    """Whether ordinary pods run on its servers. A new cluster allows it if no worker is without taints."""
 
 
 class ControlPlaneConfig(ControlPlaneSize):
@@ -111,6 +114,8 @@ class ClusterSettings(Model):
     """This region's k3s release, in place of the Sovereign's."""
     storage: Storage | None = None
     """This region's storage, in place of the Sovereign's."""
+    reboots: RebootsConfig | None = None
+    """When this region's nodes may reboot, over the Sovereign's setting."""
     substitute: Variables = Field(default_factory=dict)
     """This region's variables, over the Sovereign's."""
     restore: Restore | None = None

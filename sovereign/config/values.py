@@ -33,6 +33,8 @@ class Generated(Model):
     """Random bytes in base64, in place of letters and digits."""
     per_region: bool = False
     """A different value in each region."""
+    confirm_change: Text | None = None
+    """Allows one change that replaces the value. The refusal prints what to write here."""
 
 
 def _one_line(value: str | Secret) -> str | Secret:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sovereign.doctor.report import Verdict
-from sovereign.doctor.seen import Evidence, for_condition, for_object
-from sovereign.live.probe import has_ready_pod, is_ours
+from sovereign.doctor.seen import DAEMONSETS, Evidence, for_condition, for_object
+from sovereign.live.probe import has_other_kured, has_ready_pod, is_ours
 from sovereign.render import addons
 from sovereign.render.addons.model import Condition, Released
 from sovereign.render.inputs import ClusterHistory, stand_in
@@ -17,7 +17,8 @@ def readiness(seen: Evidence) -> Iterator[Verdict]:
         name for name, marker in addons.markers().items() if any(map(is_ours, seen[for_object(marker)]))
     )
     # Only the names of the objects matter here, so stand-ins serve for the secrets and addresses.
-    inputs = replace(stand_in(seen.region), history=ClusterHistory(founded=True, addons=installed))
+    history = ClusterHistory(founded=True, addons=installed, other_kured=has_other_kured(seen[DAEMONSETS]))
+    inputs = replace(stand_in(seen.region), history=history)
     for addon, condition, _ in addons.conditions(addons.render(seen.region, inputs)):
         if fault := _fault(condition, seen[for_condition(condition)]):
             yield Verdict("failure", f"{addon.name}: {fault}. See '{condition.runbook}' in the runbook.")

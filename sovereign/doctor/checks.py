@@ -14,6 +14,7 @@ from sovereign.doctor import (
     gateway,
     peers,
     records,
+    safety,
     scaling,
     settings,
 )
@@ -165,6 +166,9 @@ CHECKS = (
     Check("autoscaling", Section.SCALING, scaling.pools, applies=lambda r: r.autoscaled),
     Check("settings", Section.SETTINGS, settings.delivered, "Every node has the settings of the stack file."),
     Check("packages", Section.PACKAGES, settings.packages, "No node reports a failed installation."),
+    Check("reboots", Section.REBOOTS, safety.reboots, "No node waits for a reboot.", lambda r: r.reboots),
+    Check("encryption", Section.ENCRYPTION, safety.secrets, "Secrets are encrypted in etcd."),
+    Check("defaults", Section.DEFAULTS, safety.older_defaults, "It lacks no default of a new cluster."),
     Check("versions", Section.VERSIONS, versions, "Every node runs the pin."),
     Check("addons", Section.CHARTS, addons.readiness, "Every add-on is installed and running."),
     Check("storage-class", Section.STORAGE_CLASS, storage_class, "The planned class is the only default."),

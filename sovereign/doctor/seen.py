@@ -54,8 +54,9 @@ CLAIMS = Query("v1", "PersistentVolumeClaim")
 VOLUMES = Query("v1", "PersistentVolume")
 SERVICES = Query("v1", "Service")
 SERVICE_EVENTS = Query("v1", "Event", fields="involvedObject.kind=Service,type=Warning")
+DAEMONSETS = Query("apps/v1", "DaemonSet")
 # A kit may run a cloud controller of its own, as either kind and in any namespace.
-WORKLOADS = (Query("apps/v1", "Deployment"), Query("apps/v1", "DaemonSet"))
+WORKLOADS = (Query("apps/v1", "Deployment"), DAEMONSETS)
 _SCALING = "cluster-autoscaler-status"
 SCALING_STATUS = Query("v1", "ConfigMap", SYSTEM, f"metadata.name={_SCALING}")
 SCALING_EVENTS = Query("v1", "Event", SYSTEM, f"involvedObject.name={_SCALING},type=Warning")

@@ -28,7 +28,7 @@ def read_digests(stack: state.StackState) -> Mapping[str, Digests | str]:
     They come from the stack's config and not from its last update, so an edit counts before it is applied.
     """
     try:
-        plan = _with_secrets(stack.plan)
+        plan = loading.following(_with_secrets(stack.plan), stack.records)
     except SovereignError as error:
         return dict.fromkeys(stack.regions, f"The stack's config could not be read. {error}")
     return {

@@ -57,7 +57,7 @@ def cluster(region: "RegionPlan") -> ClusterInputs:
         built_in=variables.BUILT_IN,
         fqdn=config.fqdn,
         storage_class=region.storage,
-        pins=Pins(region.k3s_version, config.cilium.version, config.flux.version),
+        pins=Pins(region.k3s_version, region.choices.cilium, region.choices.flux),
         pool_taints=tuple(taint for pool in pools for taint in pool.taints),
         control_plane_taints=region.control_plane[0].pool.taints,
         meshed=region.meshed,

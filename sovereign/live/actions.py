@@ -84,20 +84,19 @@ class LiveActions:
         self.report(f"draining {', '.join(names)}")
         await together(map(one, names))
 
-    async def leave_etcd(self, names: Names) -> None:
-        self.client.avoid(names)
-        for name in names:
-            self.report(f"taking {name} out of etcd")
-            await until(
-                f"{name} to leave etcd", self._timeouts.nodes, partial(nodes.leave_etcd, self.client, name)
-            )
-
     async def power_off(self, names: Names) -> None:
         cloud, ids = await self.cloud(), await self.server_ids()
+        self.client.avoid(names)
         if not cloud:
             cause = (
                 f"There is no Hetzner token with which to switch off {', '.join(names)} before deleting it."
             )
+            found = await until("the list of nodes", self._timeouts.nodes, partial(nodes.read, self.client))
+            if any(found[name].control_plane for name in names if name in found):
+                raise SovereignError(
+                    f"{cause} A running server would join etcd again.\n"
+                    "  Pass hcloud_token=, or switch it off in the console. Then run this again."
+                )
             fix = (
                 "If this run is interrupted, switch it off in the console. To avoid that, pass hcloud_token="
             )
@@ -161,8 +160,11 @@ class LiveActions:
             mark = partial(nodes.assign, self.client, name, ids[name])
             await until(f"the API to accept the id of {name}", self._timeouts.nodes, mark)
 
-    async def sync(self, _: Names) -> None:
-        await nodes.sync(self.client, self.region)
+    async def sync(self, skipped: Names) -> None:
+        if self.region.groups:
+            protect = partial(autoscaler.protect_volumes, self.client)
+            await until("the API to mark the nodes that hold volumes", self._timeouts.nodes, protect)
+        await nodes.sync(self.client, self.region, skipped)
         await dns.scale(self.client, self.region)
 
     async def cancel_upgrade(self, names: Names) -> None:

@@ -46,7 +46,10 @@ async def wait(client: KubeClient, region: RegionPlan, manifests: Sequence[Stage
         fix = f"See '{condition.runbook}' in the runbook"
         await until(what, region.sovereign.timeouts.stage, attempt, fix)
     # This comes last, because k3s would undo it until the local-path add-on is ready.
-    if others := await gates.default_class(client, region):
+    others = await gates.default_class(client, region)
+    confine = partial(gates.confine_local_path, client, region)
+    await until("the API to accept the StorageClass local-path", region.sovereign.timeouts.stage, confine)
+    if others:
         cause = f"{', '.join(others)} is also a default StorageClass in {region.name}."
         return [Problem(region.storage_path, cause, "Take its default annotation off, where it is declared")]
     return []

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 
+from sovereign.live import probe
 from sovereign.live.cluster import ApiError, KubeClient, path, path_of
+from sovereign.live.drain import has_ended
 from sovereign.live.nodes import NODES
 from sovereign.live.waiting import NotYet
 from sovereign.plan import labels
@@ -13,12 +15,17 @@ from sovereign.render.kube import make
 
 # On its Deployment, while an update has scaled it to nothing.
 STOPPED = f"{labels.OURS}stopped"
+# The first keeps the autoscaler from deleting a Node. The second says that we have set it.
+NO_SCALE_DOWN, HOLDS_VOLUMES = (
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+    f"{labels.OURS}holds-volumes",
+)
 WATCH_SECONDS = 5
 _DEPLOYMENT = path_of(make(*DEPLOYMENT))
 
 
 async def stop(cluster: KubeClient) -> None:
-    """Raises NotYet while it has a pod."""
+    """Raises NotYet while it has a pod that may still run."""
     if (found := await cluster.get(_DEPLOYMENT)) and found["spec"].get("replicas") != 0:
         await cluster.patch(
             _DEPLOYMENT, {"metadata": {"annotations": {STOPPED: "true"}}, "spec": {"replicas": 0}}
@@ -26,8 +33,8 @@ async def stop(cluster: KubeClient) -> None:
     pods = await cluster.items(
         path("v1", "pods", DEPLOYMENT.namespace), labelSelector=f"app.kubernetes.io/instance={CHART}"
     )
-    if pods:
-        raise NotYet(f"its pod on {pods[0]['spec'].get('nodeName')} has not ended")
+    if running := [pod for pod in pods if not has_ended(pod)]:
+        raise NotYet(f"its pod on {running[0]['spec'].get('nodeName')} has not ended")
 
 
 async def resume(cluster: KubeClient) -> None:
@@ -36,6 +43,19 @@ async def resume(cluster: KubeClient) -> None:
         await cluster.patch(
             _DEPLOYMENT, {"metadata": {"annotations": {STOPPED: None}}, "spec": {"replicas": 1}}
         )
+
+
+async def protect_volumes(cluster: KubeClient) -> None:
+    """Keeps each autoscaled node that has the only copy of a volume, until the volume is gone."""
+    holders = {
+        name for volume in await probe.volumes(cluster) if len(volume.nodes) == 1 for name in volume.nodes
+    }
+    for body in await cluster.items(NODES):
+        name, annotations = body["metadata"]["name"], body["metadata"].get("annotations", {})
+        needed = name in holders and labels.NODE_GROUP in body["metadata"].get("labels", {})
+        if annotations.get(NO_SCALE_DOWN) != "true" if needed else HOLDS_VOLUMES in annotations:
+            marks = dict.fromkeys((NO_SCALE_DOWN, HOLDS_VOLUMES), "true" if needed else None)
+            await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": marks}})
 
 
 async def unless_gone(cluster: KubeClient, name: str, work: Awaitable[None]) -> None:

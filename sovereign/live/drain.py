@@ -17,13 +17,18 @@ async def drain(
     await until(f"{name} to drain, so its server stays, cordoned", seconds, attempt, fix)
 
 
+def has_ended(pod: Object) -> bool:
+    """A node that shuts down leaves such pods behind."""
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
 def _must_go(pod: Object, discard_volumes: bool) -> bool:
     metadata = pod["metadata"]
     # Longhorn's budget holds this pod for as long as it has a volume's last replica.
     holds_replicas = metadata.get("labels", {}).get("longhorn.io/component") == "instance-manager"
     return not (
         any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", ()))
-        or pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+        or has_ended(pod)
         or (holds_replicas and discard_volumes)
     )
 

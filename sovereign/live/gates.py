@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from sovereign.live import probe
 from sovereign.live.cluster import KubeClient, path, path_of
 from sovereign.live.waiting import NotYet, until
-from sovereign.plan import RegionPlan
+from sovereign.plan import RegionPlan, labels
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons import storage
 from sovereign.render.addons.model import ObjectRef
@@ -89,6 +89,22 @@ async def default_class(cluster: KubeClient, region: RegionPlan) -> list[str]:
 
     fix = "See 'StorageClass missing' in the runbook"
     return await until(f"the StorageClass {region.storage}", region.sovereign.timeouts.stage, attempt, fix)
+
+
+async def confine_local_path(cluster: KubeClient, region: RegionPlan) -> None:
+    """Lets local-path make volumes only on nodes that the autoscaler never deletes.
+
+    k3s's manifest does not have this field, so k3s leaves it alone.
+    """
+    if not (found := await cluster.get(f"{CLASSES}/local-path")):
+        return
+    has = found.get("allowedTopologies", [])
+    fixed = {"key": labels.POOL, "values": [pool.name for pool in region.pools if not pool.autoscale]}
+    # A volume needs to match only one term, so each of the operator's terms gets our rule too.
+    theirs = [[rule for rule in term["matchLabelExpressions"] if rule["key"] != labels.POOL] for term in has]
+    terms = [[*rules, fixed] for rules in theirs or [[]]] if region.autoscaled else filter(None, theirs)
+    if (wanted := [{"matchLabelExpressions": rules} for rules in terms]) != has:
+        await cluster.patch(f"{CLASSES}/local-path", {"allowedTopologies": wanted or None})
 
 
 async def rolled_out(cluster: KubeClient, workload: ObjectRef) -> None:

@@ -22,6 +22,8 @@ CORDONED = f"{labels.OURS}cordoned"
 # The topics that a settings Job was delivering, until its outcome is known.
 SETTINGS_PENDING = f"{labels.OURS}settings-pending"
 LEAVE_ETCD, LEFT_ETCD = "etcd.k3s.cattle.io/remove", "etcd.k3s.cattle.io/removed-node-name"
+ETCD_MEMBER = "etcd.k3s.cattle.io/node-name"
+ENCRYPTION = "k3s.io/encryption-config-hash"
 # A Node that came back from a snapshot keeps the provider id of the server that was lost.
 SERVER_ID = f"{labels.OURS}server-id"
 
@@ -33,6 +35,7 @@ def node(body: Object) -> Node:
     )
     annotations = metadata.get("annotations", {})
     provider, _, server_id = spec.get("providerID", "").partition("://")
+    taints, managed = spec.get("taints", ()), _managed(body)
     return Node(
         name=metadata["name"],
         control_plane=CONTROL_PLANE in metadata.get("labels", {}),
@@ -43,8 +46,24 @@ def node(body: Object) -> Node:
         boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         cordoned=spec.get("unschedulable", False),
         in_maintenance=CORDONED in annotations,
-        left_etcd=annotations.get(LEAVE_ETCD) == "true",
+        # Once k3s has removed the member, it takes the request and the member's name off the Node.
+        left_etcd=annotations.get(LEAVE_ETCD) == "true"
+        or (LEFT_ETCD in annotations and ETCD_MEMBER not in annotations),
         settings_pending=tuple(annotations.get(SETTINGS_PENDING, "").split()),
+        encryption=annotations.get(ENCRYPTION, ""),
+        taints=tuple(map(_taint_text, taints)),
+        our_taints=tuple(_taint_text(t) for t in taints if [t["key"], t["effect"]] in managed["taints"]),
+        our_labels=frozenset(managed["labels"]),
+    )
+
+
+def _taint_text(given: Object) -> str:
+    return f"{given['key']}={given.get('value', '')}:{given['effect']}".replace("=:", ":")
+
+
+def _managed(body: Object) -> Object:
+    return dict(
+        json.loads(body["metadata"].get("annotations", {}).get(MANAGED, '{"labels": [], "taints": []}'))
     )
 
 
@@ -76,17 +95,6 @@ async def uncordon(cluster: KubeClient, name: str) -> None:
         await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": {CORDONED: None}}, "spec": spec})
 
 
-async def leave_etcd(cluster: KubeClient, name: str) -> None:
-    """Asks k3s to remove the node's etcd member. Raises `NotYet` until k3s has confirmed it."""
-    if not (body := await cluster.get(f"{NODES}/{name}")):
-        return
-    annotations = body["metadata"].get("annotations", {})
-    if annotations.get(LEAVE_ETCD) != "true":
-        await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": {LEAVE_ETCD: "true"}}})
-    if LEFT_ETCD not in annotations:
-        raise NotYet("k3s has not removed its member")
-
-
 async def wait(
     cluster: KubeClient, what: str, seconds: int, *, ready: Collection[str], rebooted: Collection[Node] = ()
 ) -> dict[str, Node]:
@@ -106,7 +114,7 @@ async def wait(
     return await until(what, seconds, attempt, NODE_RUNBOOK)
 
 
-async def sync(cluster: KubeClient, region: RegionPlan) -> None:
+async def sync(cluster: KubeClient, region: RegionPlan, skipped: Collection[str] = ()) -> None:
     """k3s reads labels and taints only when a node first joins."""
 
     async def attempt() -> None:
@@ -116,7 +124,7 @@ async def sync(cluster: KubeClient, region: RegionPlan) -> None:
             name = body["metadata"]["name"]
             group = groups.get(body["metadata"].get("labels", {}).get(labels.NODE_GROUP))
             pool = _with_topology(body, planned[name]) if name in planned else group
-            if pool and (change := changes(body, pool)):
+            if pool and name not in skipped and (change := changes(body, pool)):
                 await cluster.patch(f"{NODES}/{name}", change)
 
     await until("the API to accept the nodes' labels and taints", region.sovereign.timeouts.nodes, attempt)
@@ -125,7 +133,7 @@ async def sync(cluster: KubeClient, region: RegionPlan) -> None:
 def _with_topology(body: Object, server: ServerPlan) -> PoolPlan:
     """A value that the stack file or a cloud controller has given stays. k3s itself writes only "k3s"."""
     metadata = body["metadata"]
-    managed = json.loads(metadata.get("annotations", {}).get(MANAGED, "{}")).get("labels", ())
+    managed = _managed(body)["labels"]
     usual = labels.topology(server.location, server.size).items()
     free = {k: v for k, v in usual if k in managed or metadata.get("labels", {}).get(k, "k3s") == "k3s"}
     return replace(server.pool, labels={**free, **server.pool.labels})
@@ -134,9 +142,9 @@ def _with_topology(body: Object, server: ServerPlan) -> PoolPlan:
 def changes(body: Object, pool: PoolPlan) -> Object | None:
     """The patch that brings a Node in line with its pool."""
     metadata, spec = body["metadata"], body.get("spec", {})
-    annotations, current = metadata.get("annotations", {}), metadata.get("labels", {})
+    current = metadata.get("labels", {})
     wanted = [taint(text) for text in pool.taints]
-    before = json.loads(annotations.get(MANAGED, '{"labels": [], "taints": []}'))
+    before = _managed(body)
     now = {"labels": sorted(pool.labels), "taints": [[t["key"], t["effect"]] for t in wanted]}
     foreign = [
         t for t in spec.get("taints", ()) if [t["key"], t["effect"]] not in before["taints"] + now["taints"]

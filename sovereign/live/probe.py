@@ -5,38 +5,70 @@ from collections import defaultdict
 
 from lightkube.utils.quantity import parse_quantity
 
+from sovereign import sentinel
 from sovereign.live import longhorn, nodes
 from sovereign.live.cluster import KubeClient, path, path_of
 from sovereign.live.waiting import NotYet
 from sovereign.plan.secrets import FLUX, SYSTEM
 from sovereign.render import addons
 from sovereign.render.addons import controller
-from sovereign.render.kube import FIELD_MANAGER, Object, make
-from sovereign.review.observed import ObservedCluster, Volume
+from sovereign.render.addons.model import ObjectRef
+from sovereign.render.kube import FIELD_MANAGER, UNMANAGED, Object, make
+from sovereign.review.observed import GitSource, ObservedCluster, Volume
 from sovereign.review.volumes import HetznerVolume
 
 
 async def observe(cluster: KubeClient) -> ObservedCluster:
     await cluster.context()
-    system, found, installed, kept, kustomizations = await asyncio.gather(
+    system, found, installed, kept, cilium = await asyncio.gather(
         cluster.get(path("v1", "namespaces", name=SYSTEM)),
         nodes.read(cluster),
         _installed(cluster),
         volumes(cluster),
-        cluster.items(path("kustomize.toolkit.fluxcd.io/v1", "kustomizations", FLUX)),
+        cluster.get(path_of(make(*ObjectRef.chart("cilium")))),
     )
     if not system:
         raise NotYet(f"it has no namespace {SYSTEM} yet")
-    pruning = frozenset(
-        each["metadata"]["name"]
-        for each in kustomizations
-        if is_ours(each) and each["spec"]["prune"] and "deletionTimestamp" not in each["metadata"]
+    kustomizations, repositories, claims, daemonsets = await asyncio.gather(
+        cluster.items(path("kustomize.toolkit.fluxcd.io/v1", "kustomizations", FLUX)),
+        cluster.items(path("source.toolkit.fluxcd.io/v1", "gitrepositories", FLUX)),
+        cluster.items(path("v1", "persistentvolumeclaims")),
+        cluster.items(sentinel.DAEMONSETS),
     )
+    ours = _specs(
+        [each for each in kustomizations if is_ours(each) and "deletionTimestamp" not in each["metadata"]]
+    )
+    followed = _specs(repositories)
     services = await cluster.items(path("v1", "services")) if controller.ADDON.name in installed else []
-    balanced = tuple(
-        "{namespace}/{name}".format_map(each["metadata"]) for each in services if is_balanced(each)
+    managed = cilium and UNMANAGED not in cilium["metadata"].get("annotations", {})
+    return ObservedCluster(
+        uid=system["metadata"]["uid"],
+        nodes=found,
+        volumes=kept,
+        addons=installed,
+        pruning=frozenset(name for name, spec in ours.items() if spec["prune"]),
+        balanced=tuple(_name(each) for each in services if is_balanced(each)),
+        claims=tuple(map(_name, claims)),
+        sources={
+            name: GitSource.of(repository, spec)
+            for name, spec in ours.items()
+            if (repository := followed.get(spec.get("sourceRef", {}).get("name")))
+        },
+        cilium=cilium["spec"].get("version") if cilium and managed else None,
+        other_kured=has_other_kured(daemonsets),
     )
-    return ObservedCluster(system["metadata"]["uid"], found, kept, installed, pruning, balanced)
+
+
+def _specs(items: list[Object]) -> dict[str, Object]:
+    return {each["metadata"]["name"]: each["spec"] for each in items}
+
+
+def _name(item: Object) -> str:
+    return "{namespace}/{name}".format_map(item["metadata"])
+
+
+def has_other_kured(daemonsets: list[Object]) -> bool:
+    return any(sentinel.is_kured(each) and not sentinel.is_ours(each) for each in daemonsets)
 
 
 def is_balanced(service: Object) -> bool:

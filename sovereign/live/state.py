@@ -16,7 +16,9 @@ from sovereign import tools
 from sovereign.config import project
 from sovereign.errors import InputError, SovereignError
 from sovereign.live import interrupts
-from sovereign.plan import labels
+from sovereign.plan import labels, loading
+from sovereign.plan.build import Records
+from sovereign.review import stored
 from sovereign.review.interrupted import Deployment
 
 REGION_TYPE = "sovereign:index:Region"
@@ -75,6 +77,7 @@ class StackState:
     """Those of which the state knows a kubeconfig, the primary first."""
     several: bool = False
     """Whether the program holds several Sovereigns. Regions then go by `<Sovereign>-<region>`."""
+    records: Records = field(default_factory=dict)
 
     @cached_property
     def plan(self) -> planning.Plan:
@@ -82,7 +85,7 @@ class StackState:
         file = project.stack_file(Path.cwd(), self.name)
         if not file:
             raise InputError(f"The stack {self.name} has no stack file.\n  Run this in its Pulumi project.")
-        return planning.load(file)
+        return loading.following(planning.load(file), self.records)
 
 
 def read(stack: str | None) -> StackState:
@@ -110,7 +113,7 @@ def read(stack: str | None) -> StackState:
             "This stack has built no cluster.\n  Run `pulumi up`, or name another with --stack."
         )
     by_name = {region.name: region for region in sorted(regions, key=lambda region: region.slot)}
-    return StackState(name_of(deployment) or "", by_name, several)
+    return StackState(name_of(deployment) or "", by_name, several, stored.records(deployment))
 
 
 def name_of(deployment: Deployment) -> str | None:
@@ -168,6 +171,10 @@ def config(stack: str | None) -> dict[str, dict[str, Any]]:
     """The config that an update would get now, decrypted. Each entry has its text under `value`."""
     entries: dict[str, dict[str, Any]] = json.loads(_pulumi(stack, "config", "--json", "--show-secrets"))
     return entries
+
+
+def engine_version() -> str:
+    return _pulumi(None, "version").strip()
 
 
 def is_missing(stack: str) -> bool:

@@ -68,11 +68,6 @@ def _pool(plan: Plan, region: RegionPlan, pool: PoolPlan) -> Iterator[Problem]:
 
 def advisories(plan: Plan) -> Iterator[Problem]:
     for region in (region for region in plan.built if region.autoscaled):
-        if region.storage == "local-path":
-            cause = "a local-path volume on an autoscaled node is lost when the autoscaler deletes that node."
-            yield Problem(
-                region.storage_path, cause, "Use hcloud-volumes or longhorn for data that must last"
-            )
         yield from _passing_max(region)
         if Version.of(region.k3s_version).minor > Version.of(pins.AUTOSCALER).minor:
             cause = f"is newer than the autoscaler {pins.AUTOSCALER}, which may misjudge where pods fit."

@@ -1,11 +1,24 @@
 """Derives the plan. This never fails: `loading` runs the checks on the result."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from sovereign.config import RegionConfig, SovereignConfig
 from sovereign.config.regions import PoolConfig
 from sovereign.errors import KeyPath, Source
-from sovereign.plan import addresses, autoscaling, catalog, firewall, gateway, labels, mesh, names, variables
+from sovereign.plan import (
+    addresses,
+    autoscaling,
+    catalog,
+    defaults,
+    firewall,
+    gateway,
+    labels,
+    mesh,
+    names,
+    reboots,
+    variables,
+)
 from sovereign.plan.model import (
     LoadBalancerPlan,
     Peer,
@@ -14,15 +27,19 @@ from sovereign.plan.model import (
     RegionPlan,
     ServerPlan,
     ServicePlan,
-    repels,
 )
 
 CONTROL_PLANE_TAINT = "node-role.kubernetes.io/control-plane=true:NoSchedule"
 INGRESS_PORTS = {80: 30080, 443: 30443}
+# The labels in which each running cluster has recorded its choices, by the name of its region.
+Records = Mapping[str, Mapping[str, str]]
 
 
-def build(config: SovereignConfig, source: Source, part: str | None = None) -> Plan:
-    regions = [_region(config, region, index, part) for index, region in enumerate(config.regions)]
+def build(config: SovereignConfig, source: Source, part: str | None, records: Records) -> Plan:
+    regions = [
+        _region(config, region, index, part, records.get(region.key))
+        for index, region in enumerate(config.regions)
+    ]
     if any(region.meshed for region in regions):
         peers = [
             Peer(r.mesh_name, r.mesh_port, r.control_plane) for r in sorted(regions, key=lambda r: r.slot)
@@ -32,13 +49,20 @@ def build(config: SovereignConfig, source: Source, part: str | None = None) -> P
     return replace(whole, gateways=tuple(gateway.derive(whole)))
 
 
-def _region(config: SovereignConfig, region: RegionConfig, index: int, part: str | None) -> RegionPlan:
-    slot = index if region.slot is None else region.slot
+def _region(
+    config: SovereignConfig, region: RegionConfig, index: int, part: str | None, record: defaults.Record
+) -> RegionPlan:
+    slots = [place if each.slot is None else each.slot for place, each in enumerate(config.regions)]
+    slot, node_address = slots[index], mesh.node_address(config)
+    mesh_name, mesh_id = mesh.mesh_name(config, region, slot), mesh.mesh_id(config, region, slot)
+    choices = defaults.choose(
+        config, region, record, always_encrypted=mesh_id > 0 or node_address == "public"
+    )
     path: KeyPath = ("regions", index)
     cluster_path = () if region.key == part else path
     prefix = names.region_prefix(config, region.key, slot)
     subnet = addresses.control_subnet(slot)
-    pools = _pools(region, cluster_path)
+    pools = _pools(region, cluster_path, schedulable=choices.schedulable)
     servers = tuple(
         ServerPlan(
             name=f"{prefix}-{pool.name}{number}",
@@ -52,7 +76,6 @@ def _region(config: SovereignConfig, region: RegionConfig, index: int, part: str
         for number in range(1, count + 1)
     )
     room = sum(pool.autoscale.max for pool, _ in pools if pool.autoscale)
-    mesh_name, mesh_id = mesh.mesh_name(config, region, slot), mesh.mesh_id(config, region, slot)
     return RegionPlan(
         sovereign=config,
         config=region,
@@ -65,18 +88,20 @@ def _region(config: SovereignConfig, region: RegionConfig, index: int, part: str
         prefix=prefix,
         mesh_name=mesh_name,
         mesh_id=mesh_id,
-        mesh_port=mesh.api_port(config, slot, meshed=mesh_id > 0),
-        node_address=mesh.node_address(config),
+        mesh_port=mesh.api_port(choices.cilium, slot, meshed=mesh_id > 0),
+        node_address=node_address,
         control_subnet=subnet,
         worker_subnet=addresses.worker_subnet(slot),
         balancer_subnet=addresses.balancer_subnet(slot),
         pod_cidr=region.pod_cidr or addresses.pod_cidr(slot),
         service_cidr=region.service_cidr or addresses.service_cidr(slot),
-        k3s_version=region.k3s_version or config.k3s_version,
-        storage=region.storage or config.storage,
+        choices=choices,
+        reboots=reboots.window(config, region, sorted(slots).index(slot)),
         pools=tuple(pool for pool, _ in pools),
         servers=servers,
-        load_balancer=_load_balancer(config, prefix, str(subnet[254]), len(servers) + room),
+        load_balancer=_load_balancer(
+            config, prefix, str(subnet[254]), len(servers) + room, choices.proxy_protocol
+        ),
         variables=variables.of_region(config, region, mesh_name, mesh_id),
         groups=tuple(group for pool, _ in pools for group in autoscaling.groups(prefix, pool)),
         api_name=names.api(config, region.key, slot) if config.api_endpoint == "dns" else None,
@@ -102,7 +127,7 @@ def worker_pool(region: RegionConfig, name: str, pool: PoolConfig, path: KeyPath
     )
 
 
-def _pools(region: RegionConfig, path: KeyPath) -> list[tuple[PoolPlan, int]]:
+def _pools(region: RegionConfig, path: KeyPath, *, schedulable: bool) -> list[tuple[PoolPlan, int]]:
     given = [(name, pool, (*path, "pools", name)) for name, pool in sorted(region.pools.items())]
     if region.workers:
         given.insert(0, (names.WORKER_POOL, region.workers, (*path, "workers")))
@@ -110,14 +135,12 @@ def _pools(region: RegionConfig, path: KeyPath) -> list[tuple[PoolPlan, int]]:
         (worker_pool(region, name, pool, where), 0 if pool.autoscale else pool.count)
         for name, pool, where in given
     ]
-    # An autoscaled pool does not count, since a new cluster has no autoscaler until its boot has ended.
-    open_worker = any(count and not any(map(repels, pool.taints)) for pool, count in workers)
     control = PoolPlan(
         name=names.CONTROL_POOL,
         role="control-plane",
         size=region.control_plane.size or catalog.default_size(region.location, control_plane=True),
         labels=labels.of_node(region, "control-plane", names.CONTROL_POOL),
-        taints=(CONTROL_PLANE_TAINT,) if open_worker else (),
+        taints=() if schedulable else (CONTROL_PLANE_TAINT,),
         path=(*path, "controlPlane"),
         fallback_sizes=region.control_plane.fallback_sizes,
         locations=region.control_plane.locations or (region.location,),
@@ -137,13 +160,15 @@ def _api_balancer(config: SovereignConfig, prefix: str, address: str) -> LoadBal
     return LoadBalancerPlan(f"{prefix}-lb-api", "lb11", address, (service,), "control-plane")
 
 
-def _load_balancer(config: SovereignConfig, prefix: str, address: str, nodes: int) -> LoadBalancerPlan | None:
+def _load_balancer(
+    config: SovereignConfig, prefix: str, address: str, nodes: int, proxy: bool
+) -> LoadBalancerPlan | None:
     if config.ingress == "none":
         return None
     given = config.load_balancer
-    services = {port: ServicePlan(port, node, given.proxy_protocol) for port, node in INGRESS_PORTS.items()}
+    services = {port: ServicePlan(port, node, proxy) for port, node in INGRESS_PORTS.items()}
     for service in given.services:
-        default = given.proxy_protocol and service.port in INGRESS_PORTS
+        default = proxy and service.port in INGRESS_PORTS
         proxied = default if service.proxy_protocol is None else service.proxy_protocol
         services[service.port] = ServicePlan(service.port, service.node_port, proxied)
     smallest = catalog.smallest_balancer(nodes, len(services))

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sovereign import pins
 from sovereign.config.tree import leaves
 from sovereign.config.types import text
 from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.plan import k3s_flags, known_keys, spelling
+from sovereign.plan import defaults, k3s_flags, known_keys, spelling
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan
 
@@ -27,8 +26,6 @@ _FIRST_WITH: dict[KeyPath, tuple[int, ...]] = {
     ("directRoutingSkipUnreachable",): (1, 16),
     ("bpf", "lbModeAnnotation"): (1, 17),
 }
-# The first version with each serious fault, the first without it, and what it does.
-_FAULTS = [((1, 20, 0), (1, 20, 3), "can lose track of updates to Envoy, which serves Ingress and Gateway")]
 _RISKY_IN_A_MESH = (("hostFirewall", "enabled"), ("encryption", "nodeEncryption"))
 _NEVER = object()
 _INGRESS = "follows from sovereign:ingress and sovereign:loadBalancer."
@@ -133,6 +130,17 @@ def problems(plan: Plan) -> Iterator[Problem]:
                 kind = DependentProblem if cause == _INGRESS else Problem
                 yield kind(where, cause, "Remove it", (Edit(where),))
     yield from (_removal(where, _STOPS_AGENTS) for where, sure in _against_tunnel(plan) if sure)
+    yield from _encryption(plan)
+
+
+def _encryption(plan: Plan) -> Iterator[Problem]:
+    named, path = plan.config.encrypt_pod_traffic, ("encryptPodTraffic",)
+    if named is False and (plan.meshed or plan.node_address == "public"):
+        cause = "cannot be off, because a mesh and nodes that meet at public addresses are always encrypted."
+        yield DependentProblem(path, cause, "Remove it", (Edit(path),))
+    elif named is not None and defaults.by_helm_value(plan.config) not in (None, named):
+        where = ("cilium", "values", "encryption", "enabled")
+        yield _removal(where, "contradicts sovereign:encryptPodTraffic.")
 
 
 def _against_tunnel(plan: Plan) -> Iterator[tuple[KeyPath, bool]]:
@@ -144,7 +152,7 @@ def _against_tunnel(plan: Plan) -> Iterator[tuple[KeyPath, bool]]:
     # With another tunnel or none, these options may work. That change draws a warning of its own.
     if any(path in _VXLAN and values[path] != _VXLAN[path] for _, path, _ in raw):
         return
-    release = plan.config.cilium.release
+    release = max(defaults.numbers(region.choices.cilium) for region in plan.regions)
     ipip = values.get(("loadBalancer", "dsrDispatch")) == "ipip"
     for path, needed in leaves(TUNNEL_NEEDS):
         value = values.get(path)
@@ -164,11 +172,6 @@ def _removal(where: KeyPath, cause: str, fix: str = "Remove it") -> Problem:
 
 def advisories(plan: Plan) -> Iterator[Problem]:
     config = plan.config.cilium
-    for first, mended, fault in _FAULTS:
-        if first <= config.release < mended:
-            edit = Edit(("cilium", "version"), pins.RECOMMENDED_CILIUM)
-            fix = "Upgrade it in Flux's HelmRelease, and here" if config.helm_release else "Upgrade it"
-            yield Problem(edit.path, f"Cilium {config.version} {fault}.", fix, (edit,))
     yield from spelling.chart_values(config.values, known_keys.CILIUM, ("cilium", "values"))
     for where, sure in _against_tunnel(plan):
         if not sure:

@@ -9,7 +9,7 @@ from sovereign.config.types import DNS_NAME, LABEL_KEY, LABEL_TEXT, camel
 from sovereign.errors import Edit, Problem
 from sovereign.plan import k3s_flags, known_keys, labels, spelling
 from sovereign.plan.followups import DependentProblem
-from sovereign.plan.k3s_flags import Flag
+from sovereign.plan.k3s_flags import FALSE, TRUE, Flag
 from sovereign.plan.k3s_flags import listed as listed
 from sovereign.plan.model import Plan, Version
 from sovereign.plan.servers import RESERVED_LABEL
@@ -27,10 +27,9 @@ _SERVER_ONLY = (
     *("kube-apiserver", "kube-controller", "kube-scheduler", "kube-cloud", "service-node-port"),
     *("embedded-registry", "default-local-storage"),
 )
-# HelmChartConfig has `valuesSecrets`, which carries the mesh CA, in every release from this one on.
-_FIRST_FOR_MESH = 33
+# HelmChartConfig has `valuesSecrets`, which carries Cilium's CA, in every release from this one on.
+FIRST_WITH_VALUES_SECRETS = 33
 _FIRST_FOR_PINNED_FLUX = 33
-_TRUE, _FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
 _CHOICES = {
     "egress-selector-mode": ("agent", "cluster", "pod", "disabled"),
     "secrets-encryption-provider": ("aescbc", "secretbox"),
@@ -75,11 +74,11 @@ def problems(plan: Plan) -> Iterator[Problem]:
             yield from _fatal(plan, given)
     yield from _cluster_dns(plan)
     for region in plan.built if not plan.config.cilium.helm_release else ():
-        if region.meshed and Version.of(region.k3s_version).minor < _FIRST_FOR_MESH:
+        if region.meshed and Version.of(region.k3s_version).minor < FIRST_WITH_VALUES_SECRETS:
             yield DependentProblem(
                 region.version_path,
                 "is too old to take the mesh CA.",
-                f"Use k3s 1.{_FIRST_FOR_MESH} or later",
+                f"Use k3s 1.{FIRST_WITH_VALUES_SECRETS} or later",
                 (Edit(region.version_path, pins.K3S),),
             )
 
@@ -105,7 +104,7 @@ def _acted_on(plan: Plan) -> set[Flag]:
 def _fatal(plan: Plan, flag: Flag) -> Iterator[Problem]:
     """Report a flag with which k3s, or a program inside it, would not start."""
     path, name, value = flag
-    if name in known_keys.K3S_SWITCHES and name not in _OURS and value not in (*_TRUE, *_FALSE):
+    if name in known_keys.K3S_SWITCHES and name not in _OURS and value not in (*TRUE, *FALSE):
         yield Problem(path, "is a switch, and k3s does not start with another value.", "Write true or false")
     elif name in _CHOICES and value not in _CHOICES[name]:
         yield Problem(path, "is not a choice that k3s starts with.", f"Use {', '.join(_CHOICES[name])}")
@@ -163,8 +162,9 @@ def advisories(plan: Plan) -> Iterator[Problem]:
         yield from _spelling(flag)
         yield from _against_ours(plan, flag)
         yield from _items(flag)
-    for region in plan.built if plan.config.gitops and plan.config.flux.version == pins.FLUX_CHART else ():
-        if Version.of(region.k3s_version).minor < _FIRST_FOR_PINNED_FLUX:
+    for region in plan.built if plan.config.gitops else ():
+        too_old = Version.of(region.k3s_version).minor < _FIRST_FOR_PINNED_FLUX
+        if too_old and region.choices.flux == pins.FLUX_CHART:
             cause = f"Flux's chart {pins.FLUX_CHART} needs Kubernetes 1.{_FIRST_FOR_PINNED_FLUX} or later."
             yield Problem(region.version_path, cause, "Raise it, or set an older sovereign:flux.version")
 
@@ -187,7 +187,7 @@ def _spelling(flag: Flag) -> Iterator[Problem]:
 
 def _against_ours(plan: Plan, flag: Flag) -> Iterator[Problem]:
     path, name, value = flag
-    if name in known_keys.K3S_SWITCHES and value in _FALSE:
+    if name in known_keys.K3S_SWITCHES and value in FALSE:
         return
     for pattern, setting in _OVERRIDES.items():
         if re.fullmatch(pattern, name) and getattr(plan.config, setting):

@@ -8,6 +8,9 @@ from sovereign.config.types import text
 from sovereign.errors import KeyPath
 
 DEFAULT_DOMAIN = "cluster.local"
+SECRETS_ENCRYPTION = "secrets-encryption"
+# How k3s lets a switch be written.
+TRUE, FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
 
 SHORT = {"t": "token", "s": "server", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "l": "log"}
 _CONTROLLER_ARGS = {"cluster-cidr": "cluster-cidr", "service-cluster-ip-range": "service-cidr"}
@@ -72,6 +75,14 @@ def last(config: SovereignConfig, name: str) -> Flag | None:
     """Return the value that counts on control-plane servers, for a flag that takes only one."""
     flags = [flag for flag in given(config) if flag.name == name and flag.direct and flag.path[1] != "agent"]
     return flags[-1] if flags else None
+
+
+def secrets_encryption(config: SovereignConfig) -> bool | None:
+    """What the stack file says of it, if anything. An API server with its own keys must not get k3s's."""
+    if flag := last(config, SECRETS_ENCRYPTION):
+        return flag.value in TRUE
+    own_keys = any(flag.name == "kube-apiserver-arg.encryption-provider-config" for flag in given(config))
+    return False if own_keys else None
 
 
 def cluster_domain(config: SovereignConfig) -> str:

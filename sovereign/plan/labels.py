@@ -4,7 +4,8 @@ import hashlib
 import re
 from collections.abc import Mapping
 
-from sovereign.config import RegionConfig
+from sovereign.config import RegionConfig, SovereignConfig
+from sovereign.plan.k3s_flags import FALSE, SECRETS_ENCRYPTION, TRUE
 from sovereign.plan.model import NodeGroup, PoolPlan, RegionPlan, Role, ServerPlan
 
 OURS = "sovereign/"
@@ -35,11 +36,18 @@ RESIZE = f"{OURS}resize"
 RESTORE = f"{OURS}restore"
 # These labels are only on the founding record, which is written once a cluster is initialised.
 CLUSTER = f"{OURS}cluster"
-K3S = f"{OURS}k3s"
 MEMBERS = f"{OURS}members"
-CILIUM = f"{OURS}cilium"
-# This label is on the founding record. It is also on control-plane servers, which exist before it.
+# These labels are on the founding record. They are also on the control-plane servers that exist before it.
 FIRST_STORAGE = f"{OURS}first-storage"
+K3S = f"{OURS}k3s"
+CILIUM = f"{OURS}cilium"
+FLUX = f"{OURS}flux"
+LONGHORN = f"{OURS}longhorn"
+STORAGE = f"{OURS}storage"
+POD_ENCRYPTION = f"{OURS}encrypt-pod-traffic"
+PROXY_PROTOCOL = f"{OURS}proxy-protocol"
+SCHEDULABLE = f"{OURS}schedulable"
+BORN_ENCRYPTED = f"{OURS}born-encrypted"
 
 MANAGED_BY = f"{OURS}managed-by"
 # Hetzner's autoscaler and cloud controller put these two on what they make.
@@ -51,11 +59,19 @@ TOPOLOGY_REGION, TOPOLOGY_ZONE = "topology.kubernetes.io/region", "topology.kube
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 # A server cannot join its peers if one of these k3s flags differs from theirs.
-SHARED_FLAGS = ("cluster-dns", "cluster-domain", "egress-selector", "embedded-registry", "secrets-encryption")
+SHARED_FLAGS = (
+    *("cluster-dns", "cluster-domain", "egress-selector", "embedded-registry"),
+    "secrets-encryption-provider",
+)
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()[:12]
+
+
+def confirmation(*parts: object) -> str:
+    """What the operator writes to allow one change. It starts with a letter, so YAML reads it as text."""
+    return f"c{digest(*parts)[:7]}"
 
 
 def owner(project: str, stack: str, component: str) -> str:
@@ -72,12 +88,24 @@ def of_sovereign(fqdn: str, owner: str) -> dict[str, str]:
     return {FQDN: fqdn, OWNER: owner}
 
 
+def shared_flags(config: SovereignConfig, encryption: str | None = None) -> str:
+    """A digest of those flags. Formats 1 and 2 counted the value of `secrets-encryption` too."""
+    flags = {k: v for k, v in (config.k3s.all | config.k3s.server).items() if k.startswith(SHARED_FLAGS)}
+    flags |= {SECRETS_ENCRYPTION: encryption} if encryption else {}
+    return digest(*sorted(f"{flag}={str(value).lower()}" for flag, value in flags.items()))
+
+
+def has_shared_flags(config: SovereignConfig, own: Mapping[str, str]) -> bool:
+    return own[K3S_SHARED] in (shared_flags(config, value) for value in (None, *TRUE, *FALSE))
+
+
+def was_born_encrypted(config: SovereignConfig, own: Mapping[str, str]) -> bool:
+    """For a cluster of format 1 or 2, in which the flag could not change."""
+    return own.get(K3S_SHARED, "") in (shared_flags(config, value) for value in TRUE)
+
+
 def identity(region: RegionPlan) -> dict[str, str]:
     """Return the labels whose values must not change once the region has a server."""
-    flags = region.sovereign.k3s.all | region.sovereign.k3s.server
-    shared = [
-        f"{flag}={str(value).lower()}" for flag, value in flags.items() if flag.startswith(SHARED_FLAGS)
-    ]
     return {
         FQDN: region.sovereign.fqdn,
         REGION: region.name,
@@ -88,7 +116,7 @@ def identity(region: RegionPlan) -> dict[str, str]:
         POD_CIDR: encode(region.pod_cidr),
         SERVICE_CIDR: encode(region.service_cidr),
         NODE_ADDRESS: region.node_address,
-        K3S_SHARED: digest(*sorted(shared)),
+        K3S_SHARED: shared_flags(region.sovereign),
         **({NAME_PREFIX: prefix} if (prefix := region.sovereign.name_prefix) else {}),
     }
 

@@ -1,6 +1,6 @@
 """Turns a config or a stack file into a plan, or raises an error that lists all of its problems."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -29,11 +29,13 @@ from sovereign.plan import (
     k3s,
     mesh,
     placement,
+    reboots,
     servers,
     snapshots,
     storage,
+    transport,
 )
-from sovereign.plan.build import build
+from sovereign.plan.build import Records, build
 from sovereign.plan.followups import outside_regions, without_followups
 from sovereign.plan.model import Plan
 from sovereign.plan.names import short
@@ -43,7 +45,7 @@ T = TypeVar("T")
 
 _CHECKS = (
     *(servers, placement, gateway, mesh, addresses, firewall, balancer, dns),
-    *(autoscaling, k3s, cilium, flux, gitops, storage, characters),
+    *(autoscaling, k3s, cilium, flux, gitops, storage, reboots, transport, characters),
 )
 _ADVISERS = (
     *(mesh, servers, placement, gateway, autoscaling, k3s, cilium, flux),
@@ -61,14 +63,29 @@ def of(config: SovereignConfig, source: Source | None = None, part: RegionStackC
         raise ConfigError(error.problems, source) from None
     if part:
         config = _with_part(config, part, source)
-    plan = build(config, source, part.region if part else None)
-    twins = list(servers.twins(plan))
-    others = misplaced + [problem for check in _CHECKS for problem in check.problems(plan)]
-    if problems := twins + outside_regions(others, [twin.path for twin in twins]):
-        raise ConfigError((_placed(problem, source, part) for problem in problems), source)
-    warnings = (_placed(warning, source, part) for check in _ADVISERS for warning in check.advisories(plan))
     whole = _sovereign_source(source, part) if part else None
-    return replace(plan, warnings=tuple(dict.fromkeys(warnings)), sovereign_source=whole)
+    return _sound(
+        replace(build(config, source, part.region if part else None, {}), sovereign_source=whole), misplaced
+    )
+
+
+def following(plan: Plan, records: Records) -> Plan:
+    """The plan for clusters that run. Any other plan is that of new clusters."""
+    if not records:
+        return plan
+    return _sound(
+        replace(build(plan.config, plan.source, plan.part, records), sovereign_source=plan.sovereign_source)
+    )
+
+
+def _sound(plan: Plan, found: Sequence[Problem] = ()) -> Plan:
+    """Raises the plan's problems with those `found` earlier, or returns it with its warnings."""
+    twins = list(servers.twins(plan))
+    others = [*found, *(problem for check in _CHECKS for problem in check.problems(plan))]
+    if problems := twins + outside_regions(others, [twin.path for twin in twins]):
+        raise ConfigError((placed(plan, problem) for problem in problems), plan.source)
+    warnings = (placed(plan, warning) for check in _ADVISERS for warning in check.advisories(plan))
+    return replace(plan, warnings=tuple(dict.fromkeys(warnings)))
 
 
 def load(path: Path) -> Plan:
@@ -157,11 +174,11 @@ def _sovereign_source(source: Source, part: RegionStackConfig) -> Source:
     return Source(file, part.part_of)
 
 
-def _placed(problem: Problem, source: Source, part: RegionStackConfig | None) -> Problem:
+def placed(plan: Plan, problem: Problem) -> Problem:
     """Point the problem at the Sovereign's file when a region's own stack finds it in a key of that file."""
     own = {field.alias for field in RegionStackConfig.model_fields.values()}
-    if part and problem.path and problem.path[0] not in own:
-        return replace(problem, source=_sovereign_source(source, part))
+    if plan.part and problem.path and problem.path[0] not in own:
+        return replace(problem, source=plan.sovereign_source)
     return problem
 
 

@@ -7,6 +7,7 @@ from sovereign.config import RegionConfig, SovereignConfig
 from sovereign.config.regions import MAX_MESH_ID, MAX_REGIONS
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan.catalog import ZONES
+from sovereign.plan.defaults import numbers
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import NodeAddress, Plan, RegionPlan
 
@@ -31,9 +32,9 @@ def mesh_id(sovereign: SovereignConfig, region: RegionConfig, slot: int) -> int:
     return sovereign.cluster_mesh_id + slot if sovereign.cluster_mesh_id else 0
 
 
-def api_port(sovereign: SovereignConfig, slot: int, *, meshed: bool) -> int:
+def api_port(cilium_version: str, slot: int, *, meshed: bool) -> int:
     # An earlier Cilium sends a connection to a peer's node port to the local Service with the same port.
-    own = meshed and sovereign.cilium.release < _FIRST_WITH_SHARED_PORT
+    own = meshed and numbers(cilium_version) < _FIRST_WITH_SHARED_PORT
     return API_PORTS.start + (slot if own else 0)
 
 

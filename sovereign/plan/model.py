@@ -42,6 +42,29 @@ class Version(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Choices:
+    """The settings that follow the cluster's record while the stack file leaves them out."""
+
+    k3s: str
+    cilium: str
+    flux: str
+    longhorn: str
+    storage: StorageName
+    encrypt_pod_traffic: bool
+    proxy_protocol: bool
+    schedulable: bool
+    """Whether ordinary pods may run on the control plane."""
+    encrypted_from_birth: bool
+    """Whether k3s has encrypted Secrets since the cluster's first start. Any other cluster is migrated."""
+
+
+class RebootWindow(NamedTuple):
+    days: tuple[str, ...]
+    start: str
+    end: str
+
+
+@dataclass(frozen=True)
 class PoolPlan:
     name: str
     role: Role
@@ -154,8 +177,9 @@ class RegionPlan:
     """Where the cloud controller puts its load balancers. It exists only while that controller is on."""
     pod_cidr: IPv4Network
     service_cidr: IPv4Network
-    k3s_version: str
-    storage: StorageName
+    choices: Choices
+    """Read these, and not the same settings in `sovereign`."""
+    reboots: RebootWindow | None
     pools: tuple[PoolPlan, ...]
     servers: tuple[ServerPlan, ...]
     load_balancer: LoadBalancerPlan | None
@@ -166,6 +190,14 @@ class RegionPlan:
     api_balancer: LoadBalancerPlan | None = None
     """Set with `apiEndpoint: loadBalancer`."""
     groups: tuple[NodeGroup, ...] = ()
+
+    @property
+    def k3s_version(self) -> str:
+        return self.choices.k3s
+
+    @property
+    def storage(self) -> StorageName:
+        return self.choices.storage
 
     @property
     def autoscaled(self) -> tuple[PoolPlan, ...]:
@@ -216,6 +248,10 @@ class RegionPlan:
         return (*self.cluster_path, "k3sVersion") if self.config.k3s_version else ("k3sVersion",)
 
     @property
+    def schedulable_path(self) -> KeyPath:
+        return (*self.cluster_path, "controlPlane", "schedulable")
+
+    @property
     def nameservers(self) -> tuple[str, ...]:
         return self.sovereign.nameservers or HETZNER_RESOLVERS
 
@@ -223,6 +259,12 @@ class RegionPlan:
         return [
             f for f in (*self.sovereign.node_files, *self.config.node_files) if f.role in ("all", pool.role)
         ]
+
+    @property
+    def snapshots_kept(self) -> int:
+        """k3s prunes the bucket's folder as a whole, and each control-plane server uploads to it."""
+        snapshots = self.sovereign.etcd_snapshots
+        return snapshots.retention * len(self.control_plane) if snapshots else 0
 
     @property
     def snapshot_folder(self) -> str:

@@ -89,7 +89,7 @@ def _object_storage(region: RegionPlan) -> Iterator[SecretPlan]:
             "etcd-s3-region": store.signing_region,
             "etcd-s3-bucket": snapshots.bucket,
             "etcd-s3-folder": region.snapshot_folder,
-            "etcd-s3-retention": str(snapshots.retention),
+            "etcd-s3-retention": str(region.snapshots_kept),
             "etcd-s3-access-key": store.access_key,
             "etcd-s3-secret-key": store.secret_key,
         }

@@ -9,7 +9,7 @@ from sovereign.config import SovereignConfig
 from sovereign.config.regions import MAX_REGIONS, MAX_SERVERS_PER_ZONE, ClusterSettings, ControlPlaneSize
 from sovereign.config.types import camel
 from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.plan import labels, names
+from sovereign.plan import defaults, labels, names
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan, PoolPlan, RegionPlan
 
@@ -30,6 +30,9 @@ def problems(plan: Plan) -> Iterator[Problem]:
     yield from _host_names(plan)
     for region in plan.regions:
         yield from _pools(region)
+    for region in plan.built:
+        if not region.choices.schedulable and not defaults.has_untainted_worker(region.config):
+            yield nowhere_to_run(region)
     members = [region.zone for region in plan.regions for _ in range(region.capacity)]
     for zone, count in Counter([*members, *(gateway.zone for gateway in plan.gateways)]).items():
         if count > MAX_SERVERS_PER_ZONE:
@@ -48,6 +51,15 @@ def problems(plan: Plan) -> Iterator[Problem]:
             f"a Hetzner project holds {MAX_PLACEMENT_GROUPS}."
         )
         yield Problem(("regions",), cause, "Use fewer pools")
+
+
+def nowhere_to_run(region: RegionPlan) -> Problem:
+    cause = (
+        f"pods would have nowhere to run in {region.name}. Its control plane takes none, "
+        "and it has no pool with a count and without taints."
+    )
+    fix = "Keep such a worker, or let pods run on the control plane"
+    return DependentProblem(region.schedulable_path, cause, fix, (Edit(region.schedulable_path, True),))
 
 
 def twins(plan: Plan) -> Iterator[Problem]:
@@ -126,7 +138,11 @@ def left_to_their_stacks(written: SovereignConfig) -> Iterator[Problem]:
     for index, region in enumerate(written.regions):
         given = region.model_fields_set & ClusterSettings.model_fields.keys()
         paths: list[KeyPath] = [(camel(name),) for name in sorted(given)]
-        sizes = (name for name in ControlPlaneSize.model_fields if getattr(region.control_plane, name))
+        sizes = (
+            name
+            for name in ControlPlaneSize.model_fields
+            if getattr(region.control_plane, name) not in (None, ())
+        )
         paths += [("controlPlane", camel(name)) for name in sizes]
         for path in paths if region.stack else ():
             fix = f"Move it to that stack's file, as sovereign:{'.'.join(map(str, path))}"

@@ -10,8 +10,8 @@ from sovereign.render.text import template, verbatim
 UNIT = "sovereign-gateway"
 # The MTU of Hetzner's private networks, less the headers of IP and TCP.
 _SEGMENT_BYTES = 1450 - 40
-# Half an hour before the first node, since a node that starts may have to pull images.
-_REBOOT_MINUTE = 90
+# In no region's default window, since a node that starts may have to pull images.
+_REBOOT_TIME = "01:30"
 
 
 def cloud_config(config: SovereignConfig, gateway: GatewayPlan) -> str:
@@ -22,7 +22,7 @@ def cloud_config(config: SovereignConfig, gateway: GatewayPlan) -> str:
     }
     rules = template("gateway.nft", network=addresses.NETWORK, segment=_SEGMENT_BYTES)
     files = [
-        *host.base_files(config, ["nftables", *host.hardening_packages(config)], _REBOOT_MINUTE),
+        *host.base_files(config, ["nftables", *host.hardening_packages(config)], _REBOOT_TIME),
         # sshd takes the first value that it reads, and this name sorts before that of the nodes' settings.
         HostFile("/etc/ssh/sshd_config.d/00-jump.conf", verbatim("sshd-jump.conf")),
         HostFile(f"{ETC}/boot.env", template("boot.env", settings=settings), "0600"),

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from sovereign.config import SovereignConfig
-from sovereign.plan import PoolPlan, RegionPlan, ServerPlan
-from sovereign.render import k3s
+from sovereign.plan import PoolPlan, RegionPlan, ServerPlan, metadata
+from sovereign.render import k3s, topics
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.text import template, to_yaml, verbatim
 
@@ -14,14 +15,15 @@ ETC = "/etc/sovereign"
 UNITS = "/etc/systemd/system"
 PACKAGES_UNIT = "sovereign-packages"
 ROUTE_UNIT = "sovereign-route"
+METADATA_UNIT = "sovereign-metadata"
+# k3s's unit writes this file at each start.
+RESERVATIONS = "/etc/rancher/k3s/config.yaml.d/60-reserved.yaml"
 RELOAD_SSH = ("try-reload-or-restart", "ssh.service")
 RESTART_RESOLVED = ("try-restart", "systemd-resolved.service")
 # Hetzner's images have the first two. The rest is on every node, since the storage driver can change.
-_BASE_PACKAGES = ("curl", "ca-certificates", "open-iscsi", "nfs-common", "cryptsetup", "dmsetup")
+_BASE_PACKAGES = ("curl", "ca-certificates", "open-iscsi", "nfs-common", "cryptsetup", "dmsetup", "nftables")
 _RELOAD = ("daemon-reload",)
 _INSTALL = (_RELOAD, ("enable", PACKAGES_UNIT), ("restart", PACKAGES_UNIT))
-_FIRST_REBOOT = 2 * 60
-_REBOOT_GAP = 30
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,8 @@ class HostFile:
     mode: str = "0644"
     then: tuple[tuple[str, ...], ...] = ()
     """The arguments of each `systemctl` call that puts a change into effect on a running node."""
-    of_k3s: bool = False
-    """Whether k3s reads it only when it starts. Such a file changes only with a setting that restarts k3s."""
+    topic: str = topics.HOST
+    """Its digest says whether a node has this file."""
     lasting: bool = False
     """Whether it stays when a change is undone, because the undo needs it."""
 
@@ -71,16 +73,14 @@ def _reload(service: str) -> tuple[tuple[str, ...], ...]:
     return (("try-reload-or-restart", f"{service}*.service"),)
 
 
-def reboot_minute(region: RegionPlan, pool: PoolPlan, server: ServerPlan | None) -> int:
-    """When the server may reboot for updates. A pool's workers count their own times on from this one."""
-    if server and server.role == "control-plane":
-        return _FIRST_REBOOT + (server.number - 1) * _REBOOT_GAP + region.slot * 7 % 25
-    return _FIRST_REBOOT + 5 * _REBOOT_GAP + sum(pool.name.encode()) % 10
+def base_files(
+    config: SovereignConfig, wanted: Sequence[str], reboot_time: str | None = None
+) -> list[HostFile]:
+    """What nodes and gateways share: the hardening, and the unit that installs the `wanted` packages.
 
-
-def base_files(config: SovereignConfig, wanted: Sequence[str], minute: int) -> list[HostFile]:
-    """What nodes and gateways share: the hardening, and the unit that installs the `wanted` packages."""
-    apt = template("apt.conf", enabled=config.security_upgrades, minute=minute)
+    With `reboot_time`, the server reboots by itself after an update that needs it. kured reboots the nodes.
+    """
+    apt = template("apt.conf", enabled=config.security_upgrades, reboot_time=reboot_time)
     return [
         HostFile("/etc/ssh/sshd_config.d/00-sovereign.conf", verbatim("sshd.conf"), then=(RELOAD_SSH,)),
         HostFile("/etc/apt/apt.conf.d/90sovereign", apt),
@@ -90,11 +90,18 @@ def base_files(config: SovereignConfig, wanted: Sequence[str], minute: int) -> l
             then=_reload("fail2ban"),
         ),
         HostFile(f"{ETC}/lib.sh", script("lib"), "0600", lasting=True),
-        HostFile(f"{ETC}/packages.sh", script("packages"), "0700", then=_INSTALL, lasting=True),
+        HostFile(f"{ETC}/packages.sh", script("packages"), "0700", _INSTALL, topics.PACKAGES, lasting=True),
         HostFile(
-            f"{UNITS}/{PACKAGES_UNIT}.service", verbatim("packages.service"), then=_INSTALL, lasting=True
+            f"{UNITS}/{PACKAGES_UNIT}.service",
+            verbatim("packages.service"),
+            "0644",
+            _INSTALL,
+            topics.PACKAGES,
+            lasting=True,
         ),
-        HostFile(f"{ETC}/packages", "".join(f"{name}\n" for name in wanted), then=_INSTALL),
+        HostFile(
+            f"{ETC}/packages", "".join(f"{name}\n" for name in wanted), "0644", _INSTALL, topics.PACKAGES
+        ),
     ]
 
 
@@ -123,6 +130,18 @@ def _network_files(region: RegionPlan, pool: PoolPlan) -> list[HostFile]:
     ]
 
 
+def _metadata_files(config: SovereignConfig) -> list[HostFile]:
+    readers = metadata.host_readers(config).items()
+    restart = (_RELOAD, ("enable", METADATA_UNIT), ("restart", METADATA_UNIT))
+    listed = "".join(f"{namespace} {app}\n" for namespace, apps in readers for app in apps)
+    file = partial(HostFile, then=restart, topic=topics.METADATA)
+    return [
+        file(f"{ETC}/metadata-readers", listed),
+        file(f"{ETC}/metadata.sh", script("metadata"), "0700", lasting=True),
+        file(f"{UNITS}/{METADATA_UNIT}.service", verbatim("metadata.service"), lasting=True),
+    ]
+
+
 def files(
     region: RegionPlan,
     inputs: ResolvedInputs,
@@ -139,7 +158,10 @@ def files(
     return [
         # These come first, since the packages need them.
         *_network_files(region, pool),
-        *base_files(config, packages(region), reboot_minute(region, pool, server)),
+        *base_files(config, packages(region)),
+        # Format 2 had each worker's time for a reboot here.
+        HostFile("/etc/apt/apt.conf.d/91sovereign", None),
+        *_metadata_files(config),
         HostFile(
             "/etc/sysctl.d/90-sovereign.conf",
             verbatim("sysctl.conf"),
@@ -149,21 +171,22 @@ def files(
             "/etc/multipath/conf.d/sovereign.conf", verbatim("multipath.conf"), then=_reload("multipathd")
         ),
         HostFile(f"{ETC}/rejoin.sh", script("rejoin") if pool.role == "control-plane" else None, "0700"),
-        HostFile(f"{UNITS}/{unit_of(pool)}.service", unit, then=(_RELOAD,)),
+        HostFile(f"{ETC}/reserve.sh", script("reserve"), "0700", topic=topics.K3S),
+        HostFile(f"{UNITS}/{unit_of(pool)}.service", unit, then=(_RELOAD,), topic=topics.K3S),
         # The name sorts after k3s's defaults, and before a kubelet configuration of the operator's.
         HostFile(
             "/var/lib/rancher/k3s/agent/etc/kubelet.conf.d/05-sovereign.conf",
             verbatim("kubelet.conf"),
-            of_k3s=True,
+            topic=topics.K3S,
         ),
-        HostFile(k3s.CONFIG, to_yaml(k3s.settings(region, inputs, pool, digests)), "0600", of_k3s=True),
+        HostFile(k3s.CONFIG, to_yaml(k3s.settings(region, inputs, pool, digests)), "0600", topic=topics.K3S),
         HostFile(
             "/etc/rancher/k3s/registries.yaml",
             to_yaml(registries) if registries else None,
             "0600",
-            of_k3s=True,
+            topic=topics.REGISTRIES,
         ),
-        HostFile(k3s.RESOLVERS, resolvers, of_k3s=True),
+        HostFile(k3s.RESOLVERS, resolvers, topic=topics.NAMESERVERS),
     ]
 
 

@@ -30,6 +30,8 @@ class ClusterHistory:
     """The optional add-ons that are installed. A storage driver goes by the name of its class."""
     upgrading: bool = False
     """Whether this run upgrades k3s on a node."""
+    other_kured: bool = False
+    """Whether someone else has installed kured."""
 
 
 def has_local_path(region: RegionPlan, history: ClusterHistory) -> bool:

@@ -10,6 +10,8 @@ import yaml
 from sovereign.plan import PoolPlan, RegionPlan, labels, secrets
 from sovereign.plan.firewall import API_PORT
 from sovereign.plan.k3s import listed
+from sovereign.plan.k3s_flags import SECRETS_ENCRYPTION
+from sovereign.plan.model import Version
 from sovereign.render.inputs import KeyPair, ResolvedInputs, has_local_path
 from sovereign.render.kube import Object, present
 from sovereign.render.text import to_yaml
@@ -18,6 +20,8 @@ CONFIG = "/etc/rancher/k3s/config.yaml"
 MANIFESTS = "/var/lib/rancher/k3s/server/manifests"
 SKIP_FILE = "local-storage.yaml.skip"
 RESOLVERS = "/etc/sovereign/resolv.conf"
+# From this minor release on, every patch reads the bucket's retention from the Secret.
+_FIRST_WITH_S3_RETENTION = 35
 
 
 def settings(
@@ -44,6 +48,7 @@ def settings(
             "flannel-backend": "none",
             "disable-network-policy": True,
             "disable-kube-proxy": True,
+            SECRETS_ENCRYPTION: region.choices.encrypted_from_birth or None,
             "disable": [
                 "traefik",
                 "servicelb",
@@ -91,9 +96,12 @@ def chosen(region: RegionPlan, pool: PoolPlan) -> Object:
             "etcd-s3": True,
             "etcd-s3-config-secret": secrets.SNAPSHOTS,
             "etcd-snapshot-schedule-cron": snapshots.schedule,
-            "etcd-snapshot-retention": snapshots.retention,
         }
-    return _joined(derived, config.k3s.all, config.k3s.server)
+        if Version.of(region.k3s_version).minor < _FIRST_WITH_S3_RETENTION:
+            derived["etcd-snapshot-retention"] = region.snapshots_kept
+    given = _joined(derived, config.k3s.all, config.k3s.server)
+    # Only a new cluster can take this one as a plain flag. Any other needs the steps of `update.encryption`.
+    return {flag: value for flag, value in given.items() if flag != SECRETS_ENCRYPTION}
 
 
 def registries(region: RegionPlan, inputs: ResolvedInputs) -> Object:

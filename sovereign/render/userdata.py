@@ -5,6 +5,7 @@ import gzip
 import hmac
 from collections.abc import Iterator, Sequence
 
+from sovereign import pins
 from sovereign.errors import Problem
 from sovereign.plan import PoolPlan, RegionPlan, ServerPlan, addresses
 from sovereign.render import host, k3s, topics
@@ -50,7 +51,7 @@ def oversized(region: RegionPlan, packed: dict[str, str]) -> list[Problem]:
 
 def for_pool(region: RegionPlan, inputs: ResolvedInputs, pool: PoolPlan) -> str:
     # The whole network, since a server that an autoscaler makes from this text may land in any subnet.
-    boot = {"PRIVATE_RANGE": str(addresses.NETWORK), "REBOOT_MINUTE": host.reboot_minute(region, pool, None)}
+    boot: dict[str, object] = {"PRIVATE_RANGE": str(addresses.NETWORK)}
     if not pool.public_address:
         boot["ROUTER"] = str(addresses.NETWORK[1])
     return _cloud_config(region, inputs, pool, None, boot, [])
@@ -79,7 +80,10 @@ def _for_control_plane(
             "STORAGE_CLASS": region.storage,
             "KIT_OWNS_CILIUM": str(config.cilium.helm_release is not None).lower(),
             "KIT_OWNS_FLUX": str(config.flux.helm_release is not None).lower(),
-            "MANIFESTS": "\n".join(f"{m.url} {m.sha256 or ''}".strip() for m in config.boot_manifests),
+            "MANIFESTS": "\n".join(
+                f"{m.url} {m.sha256 or pins.MANIFEST_CHECKSUMS.get(m.url, '')}".strip()
+                for m in config.boot_manifests
+            ),
         }
     if restores and region.config.restore:
         files.append((f"{ETC}/restore.env", _restore_settings(region, inputs), "0600"))
@@ -125,16 +129,19 @@ def _cloud_config(
     boot: dict[str, object],
     own_files: list[File],
 ) -> str:
-    config = region.sovereign
+    config, version = region.sovereign, inputs.history.k3s_version or region.k3s_version
+    checksums = pins.K3S_CHECKSUMS.get(version, {})
     settings = {
         "ROLE": host.role_of(pool),
         "K3S_UNIT": host.unit_of(pool),
-        "K3S_VERSION": inputs.history.k3s_version or region.k3s_version,
+        "K3S_VERSION": version,
+        # Of a release that this package does not pin, the node takes the checksum from the download place.
+        "K3S_SHA256": checksums.get("k3s", ""),
+        "K3S_ARM64_SHA256": checksums.get("k3s-arm64", ""),
         "NODE_ADDRESS": region.node_address,
         "JOIN_ADDRESSES": host.peers(region, server),
         "MAY_FOUND": "false",
         "RESTORE_SNAPSHOT": "",
-        "REBOOT_MINUTE": "",
         "ADDRESS_SECONDS": config.timeouts.private_address,
         "STAGE_SECONDS": config.timeouts.stage,
         **boot,
@@ -160,6 +167,7 @@ def _cloud_config(
         keys=list(config.ssh_public_keys) if pool.autoscale else [],
         units=[
             *([] if pool.public_address else [host.ROUTE_UNIT]),
+            host.METADATA_UNIT,
             "sovereign-node",
             host.PACKAGES_UNIT,
             *(["sovereign-cluster"] if settings["MAY_FOUND"] == "true" else []),

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from sovereign.config import RegionStackConfig
 from sovereign.errors import Problem
 from sovereign.plan import Plan
+from sovereign.plan.loading import placed
 from sovereign.review import (
     cluster,
     controller,
@@ -70,8 +70,8 @@ def review(
     # They say what this run does, and a refused one does nothing.
     advisories = () if refusals else _advisories(plan, deployed, rollouts)
     return Review(
-        tuple(dict.fromkeys(_placed(plan, problem) for problem in refusals)),
-        tuple(dict.fromkeys(_placed(plan, problem) for problem in advisories)),
+        tuple(dict.fromkeys(placed(plan, problem) for problem in refusals)),
+        tuple(dict.fromkeys(placed(plan, problem) for problem in advisories)),
         rollouts,
     )
 
@@ -95,10 +95,3 @@ def _advisories(plan: Plan, deployed: Deployed, rollouts: tuple[Rollout, ...]) -
         yield from placement.advisories(each)
         yield from history.advisories(each)
         yield from cluster.advisories(each)
-
-
-def _placed(plan: Plan, problem: Problem) -> Problem:
-    """In a region's own stack, a fix may belong in the Sovereign's file."""
-    own = {field.alias for field in RegionStackConfig.model_fields.values()}
-    elsewhere = problem.path and problem.path[0] not in own
-    return dataclasses.replace(problem, source=plan.sovereign_source) if elsewhere else problem

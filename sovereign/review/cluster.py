@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from sovereign.errors import Edit, Problem
-from sovereign.plan import RegionPlan, labels, variables
+from sovereign.plan import RegionPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons import flux
 from sovereign.render.addons.storage import CHARTS
+from sovereign.review import encryption, node_changes, pruning
 from sovereign.review.observed import Node, ObservedCluster
 from sovereign.review.rollout import Rollout
 
@@ -106,7 +107,9 @@ def refusals(rollout: Rollout) -> Iterator[Problem]:
         yield from _versions(rollout, observed.nodes)
         yield from _dead_voters(rollout, observed.nodes)
         yield from _volumes(rollout, observed)
-        yield from _kustomizations(rollout.region, observed)
+        yield from pruning.refusals(rollout.region, observed)
+        yield from encryption.refusals(rollout.region, observed.nodes)
+        yield from node_changes.refusals(rollout)
 
 
 def left_off(rollout: Rollout) -> list[str]:
@@ -190,23 +193,6 @@ def _volumes(rollout: Rollout, observed: ObservedCluster) -> Iterator[Problem]:
         cause = f"{node} would be deleted with the last copy of {', '.join(sorted(claims))}."
         edit = Edit(("discardVolumesOn", index), node)
         yield Problem(("discardVolumesOn",), cause, "Move the data first. If you accept losing it", (edit,))
-
-
-def _kustomizations(region: RegionPlan, observed: ObservedCluster) -> Iterator[Problem]:
-    if not (git := region.sovereign.gitops):
-        if observed.pruning:
-            names = ", ".join(sorted(observed.pruning))
-            cause = f"without it, Flux would delete all that {names} applied, claims included."
-            fix = "Put it back with `prune: false`, in it and in each of its kustomizations. Run `pulumi up`"
-            yield Problem(("gitops",), cause, f"{fix}, and then take it out")
-        return
-    retire = git.retire
-    kept = {each.name for each in variables.kustomizations(region.sovereign)}
-    if dropped := sorted(observed.pruning - kept - set(retire)):
-        cause = f"without {', '.join(dropped)}, Flux would delete all that it applied, claims included."
-        fix = "To keep that, first run `pulumi up` with it listed and `prune: false`. To delete it"
-        edits = tuple(Edit(("gitops", "retire", i), name) for i, name in enumerate(dropped, len(retire)))
-        yield Problem(("gitops", "kustomizations"), cause, fix, edits)
 
 
 def outdated_nodes(rollout: Rollout) -> list[str]:

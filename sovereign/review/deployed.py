@@ -68,6 +68,15 @@ class Deployed:
             region: ObservedRegion(tuple(found), records.get(region)) for region, found in servers.items()
         }
 
+    @property
+    def records(self) -> dict[str, Mapping[str, str]]:
+        """The labels that hold each cluster's choices. Until it is founded, its first server has them."""
+        holders = {
+            name: each.record or next((server for server in each.servers if server.is_control_plane), None)
+            for name, each in self.clusters.items()
+        }
+        return {name: holder.labels for name, holder in holders.items() if holder}
+
     @cached_property
     def remains(self) -> Mapping[str, Mapping[str, str]]:
         """The labels of each region of this stack for which a failed update made resources but no server."""

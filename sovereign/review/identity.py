@@ -144,7 +144,7 @@ def _changes(plan: Plan, deployed: Deployed, region: RegionPlan, was: Mapping[st
             yield Problem(("regions",), cause, "Keep the mesh in one zone, or build a new Sovereign")
         else:
             yield refuse(labels.NODE_ADDRESS, ("nodeAddress",), "node address", "which etcd's members embed")
-    if labels.K3S_SHARED in changed:
+    if labels.K3S_SHARED in changed and not labels.has_shared_flags(plan.config, was):
         flags = ", ".join(labels.SHARED_FLAGS)
         cause = f"one of {flags} has changed, so a new control-plane server could not join the running ones."
         anew = "" if labels.CLUSTER in was else " or, if no API has answered yet, `pulumi destroy` first"

@@ -3,10 +3,11 @@
 `review`, the planner and `doctor` all read this one model.
 """
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from sovereign.plan import labels
 from sovereign.plan.model import Version
@@ -70,9 +71,36 @@ class Node:
     in_maintenance: bool = False
     """Whether an update has taken it out of service, and has not put it back."""
     left_etcd: bool = False
-    """Whether k3s has been asked to remove its etcd member."""
+    """Whether k3s has removed its etcd member, or has been asked to."""
     settings_pending: tuple[str, ...] = ()
     """The topics of a settings Job whose outcome is not known."""
+    encryption: str = ""
+    """What k3s reports of the encryption of Secrets on this server."""
+    taints: tuple[str, ...] | None = None
+    """As `key=value:Effect`, or `key:Effect`. None in a preview that could not read the Node."""
+    our_taints: tuple[str, ...] = ()
+    our_labels: frozenset[str] = frozenset()
+    """These two hold what an update has set, and so may take away."""
+
+
+class GitSource(NamedTuple):
+    """What decides which objects a Kustomization applies. The fields have the names of the settings."""
+
+    url: str
+    branch: str
+    ignore: str
+    path: str
+
+    @classmethod
+    def of(cls, repository: Mapping[str, Any], kustomization: Mapping[str, Any]) -> "GitSource":
+        """From the specs of the two objects. Spellings that mean the same to Flux give the same result."""
+        ref = repository.get("ref", {})
+        return cls(
+            repository["url"].rstrip("/").removesuffix(".git"),
+            ref.get("branch", "" if "tag" in ref else "main"),
+            repository.get("ignore", "").strip(),
+            posixpath.normpath(f"./{kustomization.get('path', '')}"),
+        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +124,14 @@ class ObservedCluster:
     """Our Kustomizations whose deletion would make Flux delete what they applied."""
     balanced: tuple[str, ...] = ()
     """The Services that our cloud controller serves, as `namespace/name`."""
+    claims: tuple[str, ...] = ()
+    """Every volume claim, as `namespace/name`."""
+    sources: Mapping[str, GitSource] = field(default_factory=dict)
+    """What each of our Kustomizations follows."""
+    cilium: str | None = None
+    """The version of Cilium's chart, while we manage it."""
+    other_kured: bool = False
+    """Whether someone else has installed kured."""
 
 
 @dataclass(frozen=True)

@@ -163,14 +163,24 @@ class Rollout:
             "New servers could not join it. Starting a new, empty cluster would lose its data."
         )
         path = (*region.cluster_path, "restore")
+        survivors = ", ".join(server.node for server in self.control_plane)
+        if survivors:
+            cause += (
+                f" Do not delete {survivors}: each holds all of etcd, and may be newer than any snapshot."
+            )
         first = "Power off the rest. " if any(server.running for server in self.control_plane) else ""
         if restore:
             fix = (
                 f"{restore.snapshot} has been restored once. Name a newer snapshot. To restore this one again"
             )
             return Problem(path, cause, first + fix, (Edit((*path, "attempt"), restore.attempt + 1),))
-        fix = "Set restore.snapshot to one that `sovereign doctor` lists; with none, retire the region"
-        return Problem(path, cause, first + fix)
+        if survivors:
+            return Problem(path, cause, "See 'A control plane is lost' in the runbook")
+        return Problem(
+            path,
+            cause,
+            "Set restore.snapshot to one that `sovereign doctor` lists; with none, retire the region",
+        )
 
     def _awaits_restore(self, server: ServerPlan) -> bool:
         if server.role != "control-plane" or not self.restoring:

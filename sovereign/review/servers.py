@@ -106,18 +106,17 @@ def _restore(rollout: Rollout) -> Iterator[Problem]:
 
 
 def _unseen_volumes(plan: Plan, rollouts: Sequence[Rollout]) -> Iterator[Problem]:
-    """Refuse to delete workers during a restore. Their volumes cannot be checked while the API is down."""
+    """Refuse to delete servers during a restore. Their volumes cannot be checked while the API is down."""
     accepted = plan.config.discard_volumes_on
-    blind = (rollout for rollout in rollouts if rollout.restoring)
-    workers = {server.node for r in blind for server in _deleted(r) if not server.is_control_plane}
-    if names := sorted(workers - set(accepted)):
+    deleted = [server for rollout in rollouts if rollout.restoring for server in _deleted(rollout)]
+    if names := sorted({server.node for server in deleted} - set(accepted)):
         cause = (
-            f"{', '.join(names)} would be deleted during a restore, with no drain and no check of volumes."
+            f"{', '.join(names)} would be deleted during a restore, with no drain and no check of volumes. "
+            "A snapshot does not hold the data of local-path or Longhorn volumes."
         )
         edits = tuple(Edit(("discardVolumesOn", i), name) for i, name in enumerate(names, len(accepted)))
-        yield Problem(
-            ("discardVolumesOn",), cause, "Restore first. If you accept losing what they hold", edits
-        )
+        fix = "Keep the workers until the restore is done, and copy what you need from the other disks"
+        yield Problem(("discardVolumesOn",), cause, f"{fix}. If you accept losing what they hold", edits)
 
 
 def _disks(plan: Plan, deployed: Deployed, rollouts: Sequence[Rollout]) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """Compares Pulumi's state with the cloud. Labels alone cannot show that the two differ."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 from sovereign.errors import Edit, Problem
@@ -23,6 +23,13 @@ def _labelled(state: Deployment) -> dict[tuple[str, str], dict[str, Any]]:
 
 def server_ids(state: Deployment) -> set[str]:
     return {id for kind, id in _labelled(state) if kind == "Server"}
+
+
+def records(state: Deployment) -> dict[str, Mapping[str, str]]:
+    """As `Deployed.records`, for the commands that read the state and not the cloud."""
+    found = [inputs["labels"] for inputs in _labelled(state).values()]
+    servers = [own for own in found if own.get(labels.ROLE) == "control-plane" and labels.SERVER in own]
+    return {own[labels.REGION]: own for own in (*servers, *(own for own in found if labels.CLUSTER in own))}
 
 
 def dropped_services(

@@ -45,9 +45,9 @@ def ready(kind: str, count: int) -> Json:
     return dict.fromkeys((daemons if kind == "DaemonSet" else replicas).split(), count)
 
 
-def workload(kind: str, name: str, namespace: str, count: int = 1) -> Json:
-    labels = {"k8s-app": name}
-    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": POD}}
+def workload(kind: str, name: str, namespace: str, count: int = 1, image: str = "simulated") -> Json:
+    labels, pod = {"k8s-app": name}, {"containers": [{"name": "main", "image": image}]}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
     return manifest("apps/v1", kind, name, namespace, spec=spec, status=ready(kind, count))
 
 
@@ -106,6 +106,13 @@ def autoscaler(values: Json, namespace: str, nodes: int) -> Iterator[Json]:
     yield workload("Deployment", values.get("fullnameOverride") or default, namespace)
 
 
+def kured(values: Json, namespace: str, nodes: int) -> Iterator[Json]:
+    """Its DaemonSet holds the lock. No node reboots here."""
+    yield workload(
+        "DaemonSet", values.get("fullnameOverride") or "kured", namespace, nodes, "simulated/kured"
+    )
+
+
 CHARTS: dict[str, Callable[[Json, str, int], Iterator[Json]]] = {
     "cilium": cilium,
     "flux2": lambda *_: iter(flux_crds()),
@@ -113,4 +120,5 @@ CHARTS: dict[str, Callable[[Json, str, int], Iterator[Json]]] = {
     "hcloud-csi": hcloud_csi,
     "hcloud-cloud-controller-manager": cloud_controller,
     "cluster-autoscaler": autoscaler,
+    "kured": kured,
 }

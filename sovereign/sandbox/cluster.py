@@ -19,7 +19,7 @@ from typing import Any
 
 from sovereign import tools
 from sovereign.live import cluster as live
-from sovereign.sandbox import keys, processes
+from sovereign.sandbox import encryption, keys, processes
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.controllers import Controllers
 from sovereign.sandbox.forward import Forwarder
@@ -115,6 +115,8 @@ class SandboxCluster(Members):
         with self.world.lock:
             tokens = self.world.settings.get("snapshots", {})
             self.world.remember(snapshots=tokens | {name: self.record["config"]["token"]})
+            stored = self.world.settings.get("snapshot_keys", {})
+            self.world.remember(snapshot_keys=stored | {name: self.record.get("encryption")})
         return name
 
     def _etcdctl(self, *words: str | Path) -> None:
@@ -137,7 +139,7 @@ class SandboxCluster(Members):
         while self.record["id"] in self.world.clusters:
             try:
                 with asyncio.Runner() as runner:
-                    self._reconcile(runner, self._start(runner))
+                    self._reconcile(runner, self._start())
             except Exception:  # noqa: BLE001
                 traceback.print_exc()
                 self._failures = max(self._failures + 1, ATTEMPTS)
@@ -149,7 +151,7 @@ class SandboxCluster(Members):
         shutil.rmtree(self.folder / "etcd", ignore_errors=True)
         self.ended = True
 
-    def _start(self, runner: asyncio.Runner) -> live.KubeClient:
+    def _start(self) -> live.KubeClient:
         address, folder = self.record["address"], self.folder
         clients, peers = f"http://{address}:{ETCD_PORT}", f"http://{address}:{PEER_PORT}"
         member = {"data-dir": folder / "etcd", "initial-advertise-peer-urls": peers}
@@ -169,7 +171,10 @@ class SandboxCluster(Members):
         self._certify()
         write(folder / "service.key", keys.private_key(KEY)["privateKeyPem"])
         write(self.kubeconfig, json.dumps(self.admin()))
-        apiserver = API_FLAGS | {
+        if "encryption" not in self.record:
+            self.store(encryption=encryption.at_birth(self.record))
+        self._api_flags = API_FLAGS | {
+            "encryption-provider-config": folder / "encryption.json",
             "etcd-servers": clients,
             "bind-address": address,
             "advertise-address": address,
@@ -181,10 +186,21 @@ class SandboxCluster(Members):
             "service-account-signing-key-file": folder / "service.key",
             "service-cluster-ip-range": self.record["config"].get("service-cidr", "10.43.0.0/16"),
         }
-        api = live.KubeClient(self.kubeconfig.read_text())
         self._launch("etcd", etcd, self._revision)
-        self._launch("kube-apiserver", apiserver, lambda: runner.run(api.context()))
-        return api
+        self._launch_api()
+        return live.KubeClient(self.kubeconfig.read_text())
+
+    def _launch_api(self) -> None:
+        async def ready() -> str:
+            async with live.connect(self.kubeconfig.read_text()) as api:
+                return await api.context()
+
+        write(self.folder / "encryption.json", encryption.configuration(self.record.get("encryption")))
+        self._launch("kube-apiserver", self._api_flags, lambda: asyncio.run(ready()))
+
+    async def restart_api(self) -> None:
+        processes.end(self.world.folder, self._services.pop())
+        await asyncio.to_thread(self._launch_api)
 
     def _launch(self, program: str, options: Json, probe: Callable[[], object]) -> None:
         def answers() -> object:

@@ -10,7 +10,7 @@ import yaml
 
 from sovereign.live.cluster import ApiError, KubeClient, path, path_of
 from sovereign.merging import merge
-from sovereign.sandbox import charts, jobs
+from sovereign.sandbox import charts, encryption, jobs
 from sovereign.sandbox.charts import APPLY, manifest
 from sovereign.sandbox.elastic import Autoscaler, CloudController
 from sovereign.sandbox.members import Members
@@ -20,7 +20,7 @@ from sovereign.sandbox.state import Json, write
 HELM = "helm.cattle.io/v1"
 UNMANAGED = "helmcharts.helm.cattle.io/unmanaged"
 FINALIZER = "wrangler.cattle.io/on-helm-chart-remove"
-LEAVE_ETCD, LEFT_ETCD = "etcd.k3s.cattle.io/remove", "etcd.k3s.cattle.io/removed-node-name"
+ENCRYPTION = "k3s.io/encryption-config-hash"
 SETTINGS, JOB_UID = "sovereign/settings", "batch.kubernetes.io/controller-uid"
 PLAN = "upgrade.cattle.io/plan"
 SKIP_FILE = "var/lib/rancher/k3s/server/manifests/local-storage.yaml.skip"
@@ -125,6 +125,7 @@ class Controllers(Objects):
         for id in cluster.record["members"]:
             if id not in owners.values() and (id not in machines or machines[id]["joined"]):
                 cluster.set_member(id, False)
+                self.world.journal("leave", "Etcd", machines.get(id, {}).get("name", id))
         for id, machine in machines.items():
             name = machine["name"]
             # A kubelet registers once each time that it starts.
@@ -132,6 +133,8 @@ class Controllers(Objects):
                 "registered", machine["boot"] if machine["joined"] or machine["removed"] else ""
             )
             if machine["joined"] and owners.get(name) != id:
+                # k3s exits on a server that was removed from etcd. systemd starts it again, and it rejoins.
+                registered = "" if machine["role"] == "server" else registered
                 cluster.note(machine, joined=False, registered=registered, waiting="its Node was deleted")
             if not machine["on"] or registered == machine["boot"] or machine.get("left_etcd"):
                 continue
@@ -147,15 +150,14 @@ class Controllers(Objects):
             cluster.set_member(id, machine["role"] == "server")
             cluster.note(machine, joined=True, registered=machine["boot"], waiting="")
         for name, node in nodes.items():
-            notes = node["metadata"].get("annotations", {})
-            if notes.get(LEAVE_ETCD) == "true" and LEFT_ETCD not in notes:
-                # It stays out for good, since its data is that of a removed member.
-                cluster.set_member(owners[name], False)
-                cluster.note(
-                    machines.get(owners[name], {"id": ""}), left_etcd=True, waiting="it has left etcd"
-                )
-                self.world.journal("leave", "Etcd", name)
-                await self.patch(node, {"metadata": {"annotations": {LEFT_ETCD: name}}})
+            server = machines.get(owners[name], {})
+            if server.get("role") == "server" and server["on"]:
+                if server.get("started") != server["boot"]:
+                    encryption.start(cluster, server)
+                if server["encryption"] != node["metadata"].get("annotations", {}).get(ENCRYPTION, ""):
+                    await self.patch(
+                        node, {"metadata": {"annotations": {ENCRYPTION: server["encryption"] or None}}}
+                    )
             await self.report(node, node_status(machines.get(owners[name])))
         self._running = {each["name"]: each for each in machines.values() if each["joined"] and each["on"]}
 
@@ -262,8 +264,7 @@ class Controllers(Objects):
             machine = self._running.get(template["spec"]["nodeName"])
             if started.pop(job["metadata"]["uid"], None) or not machine:
                 continue
-            if secret := await self.api.get(path("v1", "secrets", "kube-system", name)):
-                state = await jobs.run_settings(self.cluster, machine, secret)
+            if state := await jobs.run(self.cluster, self.api, machine, job):
                 pod = manifest("v1", "Pod", f"{name}-{job['metadata']['uid'][:5]}", "kube-system", **template)
                 made = await self.api.request("POST", path("v1", "pods", "kube-system"), pod)
                 status = {"name": "settings", "image": "", "imageID": "", "ready": False, "restartCount": 0}
@@ -303,7 +304,7 @@ class Controllers(Objects):
                     self._applied.pop(path_of(job), None)  # The controller makes a deleted job again.
                 await self.apply(job)
             else:
-                self.cluster.note(machine, version=version)
+                self.cluster.note(machine, version=version, started=None)
                 self.cluster.restarts += machine["role"] == "server"
                 self.world.journal("upgrade", "Node", machine["name"], plan=name, version=version)
                 return

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from sovereign.sandbox import keys
+from sovereign.sandbox import encryption, keys
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.cluster import PUBLIC_PORT, SandboxCluster
 from sovereign.sandbox.hcloud.client import Client
@@ -198,6 +198,13 @@ class Machines:
         if machine["role"] == "server":
             for key in SHARED_SETTINGS:
                 require(config.get(key) == theirs.get(key), f"its {key} is not the cluster's")
+            members = filter(None, map(self.world.machines.get, peers[0]["members"]))
+            if encryption.has_flag(peer := next(each for each in members if each["on"]), self.root(peer)):
+                encryption.set_flag(machine, self.root(machine))
+            else:
+                require(
+                    not encryption.has_flag(machine, self.root(machine)), "its peer does not encrypt Secrets"
+                )
         else:
             agent_token = f"{theirs['token'].partition('::')[0]}::node:{theirs.get('agent-token')}"
             require(config.get("token") in (agent_token, theirs["token"]), "its token is not the cluster's")
@@ -217,6 +224,10 @@ class Machines:
         id = f"{machine['name']}.{machine['id']}"
         shutil.copytree(files, world.folder / "clusters" / id, dirs_exist_ok=True)
         record = {"id": id, "name": machine["name"], "address": world.new_address(), "snapshot": snapshot}
+        if stored := world.settings.get("snapshot_keys", {}).get(snapshot):
+            record["encryption"] = stored
+            if stored.get("key"):
+                encryption.set_flag(machine, self.root(machine))
         world.clusters.save(record, members=[machine["id"]], config=machine["config"])
         self.note(machine, cluster=id, waiting="")
 

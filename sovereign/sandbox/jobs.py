@@ -1,15 +1,18 @@
-"""Runs a settings Job's real script against its server's folder, with shims for systemd and k3s."""
+"""Runs a node Job's real script against its server's folder, with shims for systemd and k3s."""
 
 import asyncio
 import base64
+import json
 import sys
 import tempfile
 from pathlib import Path
 
 import yaml
 
+from sovereign.live.cluster import KubeClient, path
+from sovereign.sandbox import encryption
 from sovereign.sandbox.members import Members
-from sovereign.sandbox.state import Faults, Json, write
+from sovereign.sandbox.state import Faults, Json, matches, write
 
 SCRIPT_SECONDS = 60
 RESTART = "systemctl restart --no-block k3s"
@@ -17,6 +20,8 @@ RESTART = "systemctl restart --no-block k3s"
 SHIM = r"""#!/usr/bin/env bash
 has() { [[ $1 ]] && grep -qsF -- "$1" "$SOVEREIGN_ROOT/etc/rancher/k3s/$2"; }
 echo "${0##*/} $*" >>"$CALLS"
+keys=$SOVEREIGN_ROOT/$KEYS progress=$SOVEREIGN_ROOT/$PROGRESS
+refuse() { echo "level=fatal msg=\"secret-encrypt error: $1\"" >&2 && exit 1; }
 case "${0##*/} $*" in
 systemd-run*) while [[ $1 == --* ]]; do shift; done && exec setsid --wait "$@" ;;
 'systemctl show '*) if has "$BROKEN" config.yaml; then date +%N; else grep -cF "$RESTART" "$CALLS"; fi ;;
@@ -24,6 +29,16 @@ journalctl*) echo "level=fatal msg=\"the sandbox's k3s rejects: $BROKEN\"" ;;
 kubectl*) has "$BROKEN" config.yaml || date +%N ;;
 'crictl images '*) echo '{"images": [{"repoDigests": ["docker.io/rancher/mirrored-pause@sha256:00"]}]}' ;;
 'crictl pull '*) ! has "$DEAD" registries.yaml || { echo "dial $DEAD: connection refused" >&2 && exit 1; } ;;
+'k3s secrets-encrypt enable')
+  [[ ! -e $keys ]] || refuse 'it is enabled'
+  mkdir -p "${keys%/*}" && echo '"identity"' >"$keys" ;;
+'k3s secrets-encrypt rotate-keys')
+  [[ -e $progress ]] || refuse 'k3s runs without the flag'
+  ! grep -q aescbc "$keys" || refuse 'invalid hash'
+  echo '"aescbc"' >"$keys"
+  [[ ! $CUT ]] || kill -9 $PPID
+  [[ $CUT ]] || echo reencrypt_finished >"$progress" ;;
+'k3s secrets-encrypt reencrypt --force') echo reencrypt_finished >"$progress" ;;
 esac
 """
 
@@ -34,7 +49,7 @@ def prepare(
     """Returns the pod's command and environment. The shims list their calls in the folder's `calls`."""
     for name, text in (files | {"calls": ""}).items():
         write(folder / name, text)
-    for program in ("systemd-run", "systemctl", "journalctl", "kubectl", "crictl"):
+    for program in ("systemd-run", "systemctl", "journalctl", "kubectl", "crictl", "k3s"):
         write(folder / "bin" / program, SHIM, 0o700)
     return [sys.executable, "-I", str(folder / "on_node.py"), "start"], {
         "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
@@ -44,21 +59,42 @@ def prepare(
         "RESTART": RESTART,
         "BROKEN": "\n".join(faults.fatal_settings),
         "DEAD": "\n".join(faults.dead_mirrors),
+        "KEYS": encryption.KEYS,
+        "PROGRESS": encryption.PROGRESS,
+        "CUT": "true" * faults.cut_encryption,
     }
 
 
-async def run_settings(cluster: Members, machine: Json, secret: Json) -> Json:
-    """Returns the state of the pod's container when it has ended."""
-    root = cluster.root(machine)
-    files = {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+async def run(cluster: Members, api: KubeClient, machine: Json, job: Json) -> Json | None:
+    """Returns the state of the pod's container when it has ended, or None if the pod cannot start."""
+    root, name = cluster.root(machine), job["metadata"]["name"]
+    in_secret = any("secret" in volume for volume in job["spec"]["template"]["spec"]["volumes"])
+    holder = await api.get(path("v1", "secrets" if in_secret else "configmaps", "kube-system", name))
+    if not holder or (in_secret and not encryption.can_read_secrets(cluster)):
+        return None
+    files = {
+        key: base64.b64decode(text).decode() if in_secret else text for key, text in holder["data"].items()
+    }
+    stage = json.loads(files["bundle.json"]).get("stage")
+    if stage and matches(cluster.world.faults.hold_encryption, f"{stage}@{machine['name']}"):
+        return None
     with tempfile.TemporaryDirectory(dir=cluster.world.folder) as folder:
         command, env = prepare(Path(folder), files, root, cluster.world.faults)
         pod = await asyncio.create_subprocess_exec(
             *command, env=env, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
         )
         output, _ = await asyncio.wait_for(pod.communicate(), SCRIPT_SECONDS)
-        restarts = Path(folder, "calls").read_text().count(RESTART)
+        calls = Path(folder, "calls").read_text()
+    restarts = calls.count(RESTART)
     cluster.note(machine, config=yaml.safe_load((root / "etc/rancher/k3s/config.yaml").read_text()))
     cluster.restarts += restarts * (machine["role"] == "server")
-    cluster.world.journal("settings", "Node", machine["name"], restarts=restarts, code=pod.returncode)
+    if "k3s etcd-snapshot save" in calls:
+        cluster.snapshot()
+    if "k3s secrets-encrypt" in calls:
+        await encryption.follow(cluster, api, machine)
+    if restarts and machine["role"] == "server":
+        encryption.start(cluster, machine)
+    cluster.world.journal(
+        stage or "settings", "Node", machine["name"], restarts=restarts, code=pod.returncode
+    )
     return {"terminated": {"exitCode": pod.returncode, "message": output.decode() if pod.returncode else ""}}

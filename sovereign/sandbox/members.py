@@ -28,6 +28,19 @@ class Members:
         running = [machine for machine in self.machines() if machine["id"] in members and machine["on"]]
         return running if 2 * len(running) > len(members) else []
 
+    def store(self, **changes: object) -> None:
+        with self.world.lock:
+            if self.record["id"] in self.world.clusters:
+                self.world.clusters.save(self.record, **changes)
+
+    def snapshot(self) -> str:
+        """Takes one of etcd, and returns its name."""
+        raise NotImplementedError
+
+    async def restart_api(self) -> None:
+        """Starts the API server again, with the key that the record has now."""
+        raise NotImplementedError
+
     def set_member(self, id: str, member: bool) -> None:
         with self.world.lock:
             if member != (id in self.record["members"]) and self.record["id"] in self.world.clusters:

@@ -62,6 +62,10 @@ class Faults:
     withhold_classes: list[str] = _patterns("The StorageClass CLASS, or CLASS@SERVER, does not appear.")
     fatal_settings: list[str] = _patterns("A restarted k3s exits if its config.yaml contains TEXT.")
     dead_mirrors: list[str] = _patterns("A node pulls no image if its registries.yaml contains TEXT.")
+    hold_encryption: list[str] = _patterns(
+        "The Job for STAGE@SERVER of the encryption of Secrets does not start."
+    )
+    cut_encryption: bool = _setting(False, "k3s stops halfway when it first writes the Secrets again.")
     stall_upgrades: bool = _setting(False, "A k3s upgrade never starts.")
     fail_upgrades: bool = _setting(False, "A k3s upgrade job fails.")
     create_seconds: float = _setting(0.0, "Creating a server takes this many seconds.")

@@ -21,10 +21,16 @@ _OPTIONS = {"fqdn": "--domain", "regions": "--location", "gitops": "--repo", "dn
 
 
 def files(
-    folder: Path, *, domain: str, location: str, repo: str, zone: str | None, website: bool
+    folder: Path, *, domain: str, location: str, repo: str | None, zone: str | None, website: bool
 ) -> dict[str, bytes]:
     """By their paths inside the folder."""
-    given = {"fqdn": domain, "regions": [{"location": location}], "gitops": {"url": repo}}
+    given = {
+        "fqdn": domain,
+        "regions": [{"location": location}],
+        "gitops": None if repo is None else {"url": repo},
+    }
+    if website and repo is None:
+        raise InputError("--website: Flux installs the website from a repository.\n  Name yours with --repo.")
     words = re.findall(r"[a-z0-9]+", folder.resolve().name.lower())
     prefix = "-".join(words)[:_PREFIX_LENGTH].rstrip("-") or "sovereign"
     try:

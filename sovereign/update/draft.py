@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from sovereign.errors import Problem
 from sovereign.plan import ServerPlan
 from sovereign.plan.model import repels
-from sovereign.review import Rollout
+from sovereign.render.encryption_job import Stage
+from sovereign.review import Rollout, node_changes
 from sovereign.update.steps import Action, Step
 
 
@@ -17,6 +18,8 @@ class Draft:
         """The nodes that will be Ready when the steps so far are done."""
         self.starting: list[str] = []
         """The planned nodes that the steps so far have started, and have not yet waited for."""
+        self.to_evict = [name for name in node_changes.evicting(rollout) if name in self.working]
+        """The nodes that have yet to be drained for a new NoExecute taint."""
 
     def add(
         self,
@@ -24,12 +27,13 @@ class Draft:
         names: Iterable[str] | None = None,
         story: str = "",
         problem: Problem | None = None,
+        encryption: tuple[Stage, str] | None = None,
     ) -> None:
         """A step that has no one to act on is left out. In `story`, {} stands for the names."""
         chosen = tuple(names or ())
         if chosen or names is None:
             short = ", ".join(name.removeprefix(f"{self.region.prefix}-") for name in chosen)
-            self.steps.append(Step(action, chosen, story.replace("{}", short), problem))
+            self.steps.append(Step(action, chosen, story.replace("{}", short), problem, encryption))
 
     def taken(self, *actions: Action) -> set[str]:
         """The names in the steps so far that have one of these actions."""
@@ -97,15 +101,17 @@ class Draft:
 
     def remove(self, names: Sequence[str]) -> None:
         """A server that is off cannot register again or rejoin etcd, so its Node goes last."""
-        by_node, nodes = self.observed.by_node, self.observed.nodes
+        by_node = self.observed.by_node
         on = [name for name in names if by_node[name].running or name in self.taken(Action.POWER_ON)]
-        self.add(Action.LEAVE_ETCD, [name for name in on if name in nodes and nodes[name].control_plane])
         self.add(Action.POWER_OFF, on)
         self.add(Action.FORGET, names)
 
+    def sync(self) -> None:
+        self.add(Action.SYNC, self.to_evict or None)
+
     def put_back(self, names: Sequence[str]) -> None:
         self.add(Action.WAIT_READY, names)
-        self.add(Action.SYNC)
+        self.sync()
         self.add(Action.UNCORDON, names)
         self.working |= set(names)
 

@@ -1,6 +1,6 @@
 """The labels that a step leaves on a server. The next run reads them as part of the observed state."""
 
-from sovereign.plan import ServerPlan, labels
+from sovereign.plan import ServerPlan, defaults, labels
 from sovereign.review import Rollout
 from sovereign.update.steps import Action
 
@@ -11,7 +11,8 @@ def size_of(rollout: Rollout, server: ServerPlan, action: Action) -> str:
 
 def of_server(rollout: Rollout, server: ServerPlan, action: Action) -> dict[str, str]:
     own, was = labels.of_server(server), rollout.existing.get(server.name)
-    own |= {labels.FIRST_STORAGE: rollout.first_storage} if server.role == "control-plane" else {}
+    if server.role == "control-plane":
+        own |= {labels.FIRST_STORAGE: rollout.first_storage, **_choices(rollout, server, action)}
     if action is Action.BUILD or not was:
         return own | ({labels.RESTORE: labels.restore(rollout.region)} if rollout.restoring else {})
     own |= {
@@ -25,3 +26,12 @@ def of_server(rollout: Rollout, server: ServerPlan, action: Action) -> dict[str,
             f"{int(count) + 1 if count.isdecimal() else 1}.{size_of(rollout, server, action)}"
         )
     return own
+
+
+def _choices(rollout: Rollout, server: ServerPlan, action: Action) -> dict[str, str]:
+    """They count only until the founding record exists. From then on they are left as they are."""
+    now = defaults.recorded(rollout.region.choices)
+    if not rollout.record:
+        return now
+    was = {} if action is Action.BUILD else rollout.existing[server.name].labels
+    return {key: was[key] for key in now if key in was}

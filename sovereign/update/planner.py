@@ -13,9 +13,9 @@ from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons.upgrade import WANTED
 from sovereign.render.objects import AFTER_BOOT, BEFORE_BOOT, BEFORE_UPGRADE
-from sovereign.review import Rollout
+from sovereign.review import Rollout, node_changes
 from sovereign.review import cluster as rules
-from sovereign.update import retirement
+from sovereign.update import encryption, retirement
 from sovereign.update.draft import Draft
 from sovereign.update.steps import Action, Step
 
@@ -70,6 +70,7 @@ def _converge(draft: Draft) -> None:
     if not rollout.record:
         draft.add(Action.RECORD)
     _mend(draft)
+    encryption.finish_begun(draft)
     rebuilt = _build(draft)
     draft.add(Action.APPLY, BEFORE_BOOT)
     draft.add(Action.WAIT_BOOT)
@@ -80,7 +81,7 @@ def _converge(draft: Draft) -> None:
     if not upgrades:
         _apply(draft)
     draft.wait_for_starting()
-    draft.add(Action.SYNC)
+    _labels_and_taints(draft)
     _resize(draft)
     draft.add(Action.APPLY, BEFORE_UPGRADE)
     if upgrades:
@@ -90,11 +91,29 @@ def _converge(draft: Draft) -> None:
         draft.add(Action.RECORD)
     draft.add(Action.POSTBACK)
     retirement.add_steps(draft)
+    encryption.add_steps(draft)
 
 
 def _apply(draft: Draft) -> None:
-    draft.add(Action.APPLY, AFTER_BOOT)
+    region, cluster = draft.region, draft.observed.cluster
+    was, now = cluster and cluster.cilium, region.choices.cilium
+    changes = was not in (None, now) and not region.sovereign.cilium.helm_release
+    draft.add(
+        Action.APPLY, AFTER_BOOT, f"take Cilium from {was} to {now}; its pods restart" if changes else ""
+    )
     draft.add(Action.WAIT_ADDONS, AFTER_BOOT)
+
+
+def _labels_and_taints(draft: Draft) -> None:
+    for words, names in node_changes.described(draft.rollout).items():
+        draft.add(Action.ANNOUNCE, names, f"on {{}}, {words}")
+    draft.sync()
+    while draft.to_evict:
+        name = draft.to_evict.pop(0)
+        draft.take_out([draft.rollout.serving[name]], "taint")
+        draft.sync()
+        draft.add(Action.UNCORDON, [name])
+        draft.working.add(name)
 
 
 def _mend(draft: Draft) -> None:

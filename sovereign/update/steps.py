@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 
 from sovereign.errors import Problem
+from sovereign.render.encryption_job import Stage
 
 
 class Action(StrEnum):
@@ -25,7 +26,11 @@ class Action(StrEnum):
     """Declare the objects of the stages in `names`."""
     SETTINGS = auto()
     """Run the settings Job on these nodes, side by side."""
+    ENCRYPT = auto()
+    """Take a control-plane server through a stage of the encryption of Secrets."""
     WARN = auto()
+    ANNOUNCE = auto()
+    """It has only a story, for what a later step does."""
     UPGRADE = auto()
     POSTBACK = auto()
     WAIT_HEALTHY = auto()
@@ -49,17 +54,16 @@ class Action(StrEnum):
     """Also marks the Nodes as in maintenance, which tells a later run who switched them off."""
     DRAIN = auto()
     UNCORDON = auto()
-    LEAVE_ETCD = auto()
     POWER_OFF = auto()
     POWER_ON = auto()
     REJOIN = auto()
     """Restart servers that have had time to join, and still have no Node."""
     FORGET = auto()
-    """Delete Nodes. Their servers are off or gone."""
+    """Delete Nodes, and with them their etcd members. Their servers are off or gone."""
     ADOPT = auto()
     """Give a Node that came back from a snapshot to the server that restored it."""
     SYNC = auto()
-    """Bring every planned Node's labels and taints in line with its pool."""
+    """Bring each Node's labels and taints in line with its pool, except for those in `names`."""
     CANCEL_UPGRADE = auto()
     STOP_AUTOSCALER = auto()
     """Pulumi uninstalls it only at the end of the run, and until then it would replace what we delete."""
@@ -70,6 +74,15 @@ class Action(StrEnum):
     """Drain and delete the servers of dropped node groups that it has made since this run began."""
 
 
+# No node may reboot from the first of these steps until the run ends.
+DISRUPTIVE = frozenset(
+    {
+        *(Action.WAIT_HEALTHY, Action.WAIT_REPLICAS, Action.CORDON, Action.POWER_OFF, Action.REJOIN),
+        *(Action.BUILD, Action.RESIZE, Action.SETTINGS, Action.ENCRYPT, Action.UPGRADE),
+    }
+)
+
+
 @dataclass(frozen=True)
 class Step:
     action: Action
@@ -77,3 +90,5 @@ class Step:
     story: str = ""
     """What the preview says of this step and those that belong to it, if they disturb something that runs."""
     problem: Problem | None = None
+    encryption: tuple[Stage, str] | None = None
+    """The stage, and the server that makes the key."""

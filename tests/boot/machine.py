@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from sovereign import pins
 from sovereign.render import gateway
 from tests.render.support import load, plan_of
 
@@ -13,7 +14,10 @@ SHIMS = Path(__file__).with_name("shims.sh")
 SHIM = f"#!{shutil.which('bash')}\n{SHIMS.read_text()}"
 APT = "apt-get apt-mark dpkg dpkg-query"
 SHIMMED = f"curl ip systemctl journalctl swapoff sysctl networkctl kubectl uname hostname nft {APT}"
-HARMLESS = "awk bash cat cp grep gzip install ln mkdir mv rm sed sha256sum sleep tail tee timeout touch tr"
+HARMLESS = (
+    "awk bash cat chmod cp grep gzip install ln mkdir mv rm sed sha256sum sleep tail tee timeout touch tr"
+)
+BOOT_ENV = "/etc/sovereign/boot.env"
 PRIVATE_LINK = "/sys/class/net/enp7s0/device"
 PRIVATE = {"location": "fsn1", "workers": {"count": 1, "publicAddress": False}}
 PUBLIC = "203.0.113.7"
@@ -115,6 +119,9 @@ class Machine(Server):
         self.given(private=plan.private_ip or "10.0.128.5")
         for asset, arch in (("k3s", "amd64"), ("k3s-arm64", "arm64")):
             self.serve(asset, binary := f"{SHIM}# {arch}\n")
+            # The shim takes the place of the binary whose checksum the package ships.
+            for shipped in pins.K3S_CHECKSUMS.values():
+                self.write(BOOT_ENV, self.read(BOOT_ENV).replace(shipped[asset], sha256(binary)))
             self.serve(
                 f"sha256sum-{arch}.txt", f"{'0' * 64}  k3s-airgap-images.tar\n{sha256(binary)}  {asset}\n"
             )

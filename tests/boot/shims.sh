@@ -84,6 +84,11 @@ case "$program $*" in
   address=${*: -1} address=${address#https://}
   listed peers "${address%:*}" || refuse 'curl: (7) Failed to connect'
   ;;
+'curl '*--cacert*:6443/v1-k3s/config)
+  cat >login
+  ! still late_config || refuse 'curl: (22) error: 503'
+  if [[ -e peer_encrypts ]]; then echo '{"EncryptSecrets":true}'; else echo '{"EncryptSecrets":false}'; fi
+  ;;
 'curl '*)
   url=${*: -1}
   if [[ ! -e download.${url##*/} ]] || still late_download; then refuse 'curl: (22) error: 404'; fi
@@ -96,6 +101,8 @@ case "$program $*" in
   [[ ! -e restore_stopped ]] || exit 0
   listed snapshots "${3#*=}" || refuse 'failed to download snapshot from S3: The key does not exist.'
   touch "$SOVEREIGN_ROOT/var/lib/rancher/k3s/server/db/reset-flag"
+  mkdir -p "$SOVEREIGN_ROOT/var/lib/rancher/k3s/server/db/etcd/member/snap"
+  [[ ! -e database ]] || cp database "$SOVEREIGN_ROOT/var/lib/rancher/k3s/server/db/etcd/member/snap/db"
   ;;
 
 'kubectl get --raw /readyz') ! still late_api || refuse 'The connection to the server was refused' ;;

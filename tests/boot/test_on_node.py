@@ -48,7 +48,7 @@ class Host:
     def run(self, due=None, before=None, **settings):
         """`before` is a program, and a line of shell that its shim runs first. Returns the exit code."""
         job = self.job(due, **settings)
-        command, env = jobs.prepare(self.folder, job.secret["stringData"], self.root, FAULTS)
+        command, env = jobs.prepare(self.folder, job.files["stringData"], self.root, FAULTS)
         if before:
             write(self.folder / "bin" / before[0], jobs.SHIM.replace("\n", f"\n{before[1]}\n", 1), 0o700)
         shell = ["bash", "-c", 'POD=$$ exec "$@"', "-", *command]
@@ -206,7 +206,7 @@ def test_no_secret_is_in_the_jobs_spec_or_its_log(tmp_path):
     assert host.run(before=leaking, **FATAL, **LOGIN) == on_node.UNDONE
     assert "bad [secret] [secret] [secret]" in host.log
     assert not any(secret in json.dumps(host.job(**LOGIN).job) for secret in secrets)
-    assert inputs.server_token not in json.dumps(Host(tmp_path / "worker", 1).job(**LOGIN).secret)
+    assert inputs.server_token not in json.dumps(Host(tmp_path / "worker", 1).job(**LOGIN).files)
 
 
 def test_an_undo_on_an_older_node_keeps_the_script_that_takes_a_package_off_again(tmp_path):
@@ -246,7 +246,7 @@ def test_an_undo_puts_the_unit_back_before_it_removes_a_script_that_the_unit_run
     monkeypatch.setattr(on_node, "ROOT", host.root)
     monkeypatch.setattr(on_node, "run", lambda *_, **__: None)
     monkeypatch.setattr(on_node, "write", lambda path, _: written.append(path))
-    on_node.undo(on_node.Node(json.loads(host.job().secret["stringData"]["bundle.json"])))
+    on_node.undo(on_node.Node(json.loads(host.job().files["stringData"]["bundle.json"])))
     assert [path for path in written if path in paths] == paths[::-1]
 
 

@@ -18,7 +18,7 @@ def test_the_starter_is_sound_and_names_todays_pins(tmp_path):
     config = yaml.safe_load(file.read_text())["config"]
     assert config["sovereign:k3sVersion"] == pins.K3S
     assert [config[f"sovereign:{chart}"]["version"] for chart in ("cilium", "flux")] == [
-        pins.RECOMMENDED_CILIUM,
+        pins.CILIUM,
         pins.FLUX_CHART,
     ]
     schema = (file.parent / file.read_text().splitlines()[0].partition("$schema=")[2]).read_text()

@@ -112,7 +112,9 @@ def build(name, work):
         if s3:
             given["objectStorage"] = {"endpoint": s3.endpoint, "buckets": {"snapshots": {}}}
         config = {f"sovereign:{key}": value for key, value in given.items()}
-        file.write_text(yaml.safe_dump(yaml.safe_load(file.read_text()) | {"config": config}, sort_keys=False))
+        file.write_text(
+            yaml.safe_dump(yaml.safe_load(file.read_text()) | {"config": config}, sort_keys=False)
+        )
         for key, value in zip(("accessKey", "secretKey"), s3[1:], strict=True) if s3 else ():
             pulumi("config", "set", "--secret", "--path", f"sovereign:objectStorage.{key}", input=value)
         with sandbox.inject(clock_hours=CLOCK_HOURS):
@@ -134,7 +136,11 @@ def save_etcd(cluster, target):
     from sovereign import tools
 
     def etcdctl(*words):
-        command = [tools.pinned("etcd").with_name("etcdctl"), f"--endpoints={cluster['address']}:12379", *words]
+        command = [
+            tools.pinned("etcd").with_name("etcdctl"),
+            f"--endpoints={cluster['address']}:12379",
+            *words,
+        ]
         return subprocess.run(command, env={"ETCDCTL_API": "3"}, check=True, capture_output=True, timeout=60)
 
     revision = json.loads(etcdctl("get", "none", "-wjson").stdout)["header"]["revision"]
@@ -163,7 +169,9 @@ def pack(folder, copy, archive):
     for file in filter(Path.is_file, copy.rglob("*")):
         assert not any(path in file.read_bytes() for path in local), f"{file} names a path of this machine"
     with tarfile.open(archive, "w:xz") as packed:
-        packed.add(copy, "sandbox", filter=lambda each: each.replace(uid=0, gid=0, uname="", gname="", deep=False))
+        packed.add(
+            copy, "sandbox", filter=lambda each: each.replace(uid=0, gid=0, uname="", gname="", deep=False)
+        )
 
 
 def main(names):
@@ -174,7 +182,9 @@ def main(names):
             with tarfile.open(fileobj=io.BytesIO(source.stdout)) as release:
                 release.extractall(f"{work}/release", filter="data")
             env = os.environ | {"PYTHONPATH": f"{work}/release", "PULUMI_CONFIG_PASSPHRASE": "sandbox"}
-            subprocess.run([sys.executable, "-P", __file__, "--build", name, work], env=env, check=True, timeout=900)
+            subprocess.run(
+                [sys.executable, "-P", __file__, "--build", name, work], env=env, check=True, timeout=900
+            )
         print(f"Made {RELEASED / name}")
 
 

@@ -101,6 +101,6 @@ def test_what_a_killed_run_left_is_deleted_before_the_job_is_made():
             return await super().request(method, path, body, kind, **query)
 
     cluster = Strict({"terminated": {"exitCode": 0}})
-    cluster.put(JOB.job, JOB.secret)
+    cluster.put(JOB.job, JOB.files)
     cluster.deliver()
     assert cluster.outcome() == ({topics.SSH: "new"}, [])

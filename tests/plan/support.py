@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from sovereign import pins, plan
+from sovereign import plan
 from sovereign.errors import ConfigError, key
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -28,7 +28,7 @@ def _copy(data):
 
 def settings(**given):
     least = {"fqdn": "omantel.omani.works", "gitops": GIT, "regions": regions("fsn1")}
-    return _copy(least | {"cilium": {"version": pins.RECOMMENDED_CILIUM}} | given)
+    return _copy(least | given)
 
 
 def write(folder, data, stack="prod"):

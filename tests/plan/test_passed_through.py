@@ -1,6 +1,5 @@
 import pytest
 
-from sovereign import pins
 from sovereign.errors import ConfigError
 from tests.plan.support import GIT, SECURE, load, places
 from tests.render.support import render
@@ -18,7 +17,7 @@ def flags(value):
 
 
 def cilium(values):
-    return {"cilium": {"version": pins.RECOMMENDED_CILIUM, "values": values}}
+    return {"cilium": {"values": values}}
 
 
 def flux(values):

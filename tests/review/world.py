@@ -6,13 +6,15 @@ from functools import partial
 
 from sovereign import plan as planning
 from sovereign.config import RegionStackConfig, SovereignConfig
-from sovereign.errors import Edit, Source
-from sovereign.plan import catalog, labels, names
+from sovereign.errors import ConfigError, Edit, Source
+from sovereign.plan import catalog, labels, loading, names
 from sovereign.plan.gateway import digest
 from sovereign.plan.model import Version
 from sovereign.review import gateway, history, review
 from sovereign.review.deployed import Deployed, Zone
 from sovereign.review.observed import Node, ObservedCluster, Resource, Server, Volume, manager_of
+from sovereign.update import marks
+from sovereign.update.steps import Action
 
 P = "catalyst-t-example-org"
 OLD, PIN, NEXT, FAR = "v1.34.2+k3s1", "v1.35.3+k3s1", "v1.36.1+k3s1", "v1.37.0+k3s1"
@@ -82,7 +84,7 @@ class World:
     def __init__(self, data=None, **options):
         self.resources, self.sizes = [Zone("Zone", "6", "example.org", {}, "primary")], dict(catalog.SIZES)
         self.nodes, self.volumes, self.pruning = {}, (), frozenset()
-        self.addons, self.balanced = frozenset(), ()
+        self.addons, self.balanced, self.more = frozenset(), (), {}
         if data:
             self.up(data, **options)
 
@@ -91,9 +93,13 @@ class World:
         part_of = plan.sovereign_source.stack if plan.part else owner
         return Deployed(owner, part_of, tuple(self.resources), self.sizes)
 
+    def plan(self, data, part=None):
+        plan = plan_of(data, part)
+        return loading.following(plan, self.deployed(plan).records)
+
     def review(self, data, part=None, rebuild=(), **options):
         """With what each cluster that a run would look at says of itself."""
-        plan = plan_of(data, part)
+        plan = self.plan(data, part)
         judge = partial(review, plan, self.deployed(plan), tuple(rebuild), **options)
         observed = {
             rollout.region.name: replace(rollout.observed, cluster=cluster)
@@ -109,10 +115,16 @@ class World:
             for name, node in self.nodes.items()
             if node.labels.get(labels.REGION, "fsn1") == region
         }
-        return ObservedCluster("uid", nodes, self.volumes, self.addons, self.pruning, self.balanced)
+        return ObservedCluster(
+            "uid", nodes, self.volumes, self.addons, self.pruning, self.balanced, **self.more
+        )
 
     def refusals(self, data, part=None, rebuild=()):
-        return list(self.review(data, part, rebuild).refusals)
+        plan_of(data, part)
+        try:
+            return list(self.review(data, part, rebuild).refusals)
+        except ConfigError as error:  # The file suits a new cluster, and not the running one.
+            return list(error.problems)
 
     def advisories(self, data, part=None, rebuild=(), **options):
         verdict = self.review(data, part, rebuild, **options)
@@ -122,7 +134,7 @@ class World:
     def up(self, data, part=None, rebuild=(), *, founded=True, refused=()):
         """Without `founded`, it fails before any API answers. Hetzner refuses servers whose names end so."""
         assert not self.refusals(data, part, rebuild)
-        plan = plan_of(data, part)
+        plan = self.plan(data, part)
         deployed = self.deployed(plan)
         own = labels.of_sovereign(plan.config.fqdn, deployed.owner)
         made = [] if part else [Resource("Firewall", "1", names.firewall(plan.config), own)]
@@ -152,9 +164,7 @@ class World:
         for server in (server for server in region.servers if not server.name.endswith(refused)):
             was = None if server in rollout.created else rollout.existing[server.name]
             control = server.role == "control-plane"
-            own = labels.of_server(server) | (
-                {labels.FIRST_STORAGE: rollout.first_storage} if control else {}
-            )
+            own = marks.of_server(rollout, server, Action.KEEP if was else Action.BUILD)
             yield Server(
                 "Server",
                 f"id-of-{server.name}",

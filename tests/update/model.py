@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from sovereign.plan import catalog, labels
+from sovereign.plan import catalog, labels, loading
 from sovereign.plan.model import Version
 from sovereign.render.addons.upgrade import WANTED
 from sovereign.review import Deployed, history, review
@@ -52,7 +52,8 @@ class Model:
         deployed = Deployed("prod", "prod", resources, catalog.SIZES)
         observed = ObservedRegion(tuple(self.servers.values()), self.founding, self.cluster())
         observed = replace(observed, silence="" if self.quorate() else "No answer.")
-        return review(plan_of(data), deployed, tuple(rebuild), observed={"fsn1": observed})
+        plan = loading.following(plan_of(data), deployed.records)
+        return review(plan, deployed, tuple(rebuild), observed={"fsn1": observed})
 
     def up(self, data, rebuild=(), budget=None):
         """Returns the refusals, if there are any. `budget` is the number of changes before it is cut off."""
@@ -226,11 +227,6 @@ class Model:
 
     def drain(self, names):
         assert all(self.nodes[name].cordoned for name in names if name in self.nodes)
-
-    def leave_etcd(self, names):
-        self.change_nodes(names, left_etcd=True)
-        self.banned |= {self.servers[name].id for name in names}
-        self.members -= self.banned
 
     def power_off(self, names):
         self.power(names, False)

@@ -79,7 +79,7 @@ def test_the_next_run_converges_whether_the_edit_is_kept_or_reverted(seeds):
             seen.update(step.action for step in model.taken)
             assert_converged(model, data)
     assert seen["cut off"] > 100 and all(
-        seen[key] for key in ("refused", "power_on", "rejoin", "leave_etcd")
+        seen[key] for key in ("refused", "power_on", "rejoin", "power_off")
     ), seen
 
 

@@ -22,14 +22,13 @@ _IDENTITY: dict[str | int, Callable[[Any], Hashable]] = {
 
 
 def expand(config: SovereignConfig) -> SovereignConfig:
-    """The config with its profile turned into ordinary settings, under those that the operator wrote."""
+    """The config with its profile's settings under those that the operator wrote. This can be repeated."""
     if not config.profile:
         if config.openova:
             cause = "is not set, so sovereign:openova would not be read."
             raise ConfigError([Problem(("profile",), cause, "Set it", (Edit(("profile",), "openova"),))])
         return config
-    own = {key: value for key, value in dump(config).items() if key not in ("profile", "openova")}
-    parsed = parse(SovereignConfig, _over(openova.settings(config), own, ()))
+    parsed = parse(SovereignConfig, _over(openova.settings(config), dump(config), ()))
     if parsed.problems or not parsed.model:
         raise ConfigError(parsed.problems)
     return parsed.model

@@ -23,10 +23,6 @@ _PROXIES = {
     "registry.k8s.io": "proxy-k8s",
     "ghcr.io": "proxy-ghcr",
 }
-_GATEWAY_API = (
-    "https://github.com/kubernetes-sigs/gateway-api/releases/download/"
-    f"{pins.OPENOVA_GATEWAY_API}/experimental-install.yaml"
-)
 # These equal the kit's own, or its first upgrade would change a running network.
 _CILIUM = {
     "bpf": {"masquerade": True},
@@ -67,7 +63,7 @@ def settings(config: SovereignConfig) -> Settings:
         "firewall": [{"port": "80"}, {"port": "443"}, {"port": "53"}, {"port": "53", "protocol": "udp"}],
         "ingress": "nodePorts",
         "loadBalancer": None if config.ingress == "none" else dns,
-        "bootManifests": [{"url": _GATEWAY_API}],
+        "bootManifests": [{"url": pins.OPENOVA_GATEWAY_API}],
         "cilium": {
             "version": pins.OPENOVA_CILIUM,
             "values": _CILIUM,

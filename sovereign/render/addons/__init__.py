@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sovereign.plan import RegionPlan
-from sovereign.render.addons import autoscaler, cilium, controller, flux, storage, upgrade
+from sovereign.render.addons import autoscaler, cilium, controller, flux, kured, storage, upgrade
 from sovereign.render.addons.model import SECRETS, Addon, Condition, ObjectRef, Stage
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.kube import StagedManifest
@@ -17,6 +17,7 @@ ADDONS: list[Addon] = [
     flux.ADDON,
     controller.ADDON,
     autoscaler.ADDON,
+    kured.ADDON,
     upgrade.ADDON,
 ]
 

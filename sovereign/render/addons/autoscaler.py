@@ -55,7 +55,7 @@ def config(region: RegionPlan, inputs: ResolvedInputs) -> Object:
         return {
             "cloudInit": userdata.pack(userdata.for_pool(region, inputs, group.pool)),
             # These two only tell the autoscaler what a new node will be like.
-            "labels": dict(group.pool.labels),
+            "labels": {"kubernetes.io/os": "linux", **group.pool.labels},
             "taints": [taint(text) for text in group.pool.taints],
             "serverLabels": labels.of_region(region, inputs.owner, inputs.part_of) | labels.of_group(group),
         }

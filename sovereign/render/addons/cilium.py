@@ -2,12 +2,15 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from sovereign.config.tree import leaves
 from sovereign.merging import merge
-from sovereign.plan import RegionPlan, k3s_flags, mesh
+from sovereign.plan import RegionPlan, k3s_flags, mesh, metadata
 from sovereign.plan.cilium import TUNNEL_NEEDS
+from sovereign.plan.defaults import numbers
+from sovereign.plan.k3s import FIRST_WITH_VALUES_SECRETS
+from sovereign.plan.model import Version
 from sovereign.plan.secrets import MESH_CA, SYSTEM
 from sovereign.render.addons.model import Addon, Phase, Released, Stage
 from sovereign.render.inputs import ResolvedInputs
@@ -26,6 +29,8 @@ METADATA_SERVICE = "169.254.169.254/32"
 _MTU = {"private": 1450, "public": 1500}
 # Earlier charts make the mesh API's certificates in a hook, which a waiting Helm runs only once it is up.
 _FIRST_WITHOUT_HOOK = (1, 19)
+# Helm's own certificates last a year, and would renew only at an upgrade.
+_RENEWED = {"auto": {"enabled": True, "method": "cronJob", "schedule": "0 0 1 * *"}}
 # Kustomize replaces a custom resource's lists unless a comment on the key gives it their schema.
 _MERGE_BY_NAME = json.dumps(
     {"type": "array", "x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
@@ -50,7 +55,7 @@ def boot_values(region: RegionPlan) -> Object:
 
 
 def final_values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
-    return merge(boot_values(region), mesh_values(region, inputs))
+    return merge(boot_values(region), mesh_values(region, inputs), _hubble_values(region, inputs))
 
 
 def _identity(region: RegionPlan) -> Object:
@@ -76,17 +81,38 @@ def _wiring(region: RegionPlan) -> Object:
         "tunnelProtocol": "vxlan",
         "MTU": _MTU[region.node_address],
     }
-    if region.meshed or region.node_address == "public":
+    if region.choices.encrypt_pod_traffic and _own_encryption(region) in (None, "wireguard"):
         values["encryption"] = {"enabled": True, "type": "wireguard"}
     if region.sovereign.ingress == "cilium" and region.load_balancer:
         ports = {service.port: service.node_port for service in region.load_balancer.services}
         values["ingressController"] = {
             "enabled": True,
             "loadbalancerMode": "shared",
-            "enableProxyProtocol": region.sovereign.load_balancer.proxy_protocol,
+            "enableProxyProtocol": region.choices.proxy_protocol,
             "service": {"type": "NodePort", "insecureNodePort": ports[80], "secureNodePort": ports[443]},
         }
     return values
+
+
+def _own_encryption(region: RegionPlan) -> object:
+    """The kind of encryption that the operator's Helm values turn on. The chart's default is IPsec."""
+    given = dict(leaves(region.sovereign.cilium.values))
+    always = region.meshed or region.node_address == "public"
+    chosen = given.get(("encryption", "type"), "ipsec")
+    return chosen if given.get(("encryption", "enabled")) and not always else None
+
+
+def _hubble_values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
+    """Has Hubble's certificates renewed, unless the operator or a Flux repository is in charge of them."""
+    config = region.sovereign.cilium
+    given = dict(leaves(config.values))
+    theirs = any(place[:2] in (("hubble", "tls"), ("tls", "ca")) for place in given)
+    if config.helm_release or theirs or given.get(("hubble", "enabled")) is False:
+        return {}
+    running = Version.of(inputs.history.k3s_version or region.k3s_version)
+    # A region's own stack has no CA until the Sovereign's stack has been updated.
+    usable = inputs.mesh_ca.key and running.minor >= FIRST_WITH_VALUES_SECRETS
+    return {"hubble": {"tls": _RENEWED}} if usable else {}
 
 
 def mesh_values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
@@ -107,8 +133,7 @@ def mesh_values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
             "config": {"enabled": True, "clusters": clusters},
             "apiserver": {
                 "service": {"type": "NodePort", "nodePort": region.mesh_port},
-                # Helm's own certificates would renew only at an upgrade.
-                "tls": {"auto": {"enabled": True, "method": "cronJob", "schedule": "0 0 1 * *"}},
+                "tls": _RENEWED,
             },
         }
     }
@@ -131,7 +156,7 @@ def kit_patches(region: RegionPlan, inputs: ResolvedInputs) -> list[Object]:
     spec: Object = {"values": nested(release.subchart, values)}
     # Kustomize keeps the quotes of a value that it overwrites, which would turn the id into text.
     clearing = patch(_nulled(spec))
-    if region.meshed and config.release < _FIRST_WITHOUT_HOOK:
+    if region.meshed and numbers(region.choices.cilium) < _FIRST_WITHOUT_HOOK:
         spec |= {action: {"disableWait": True} for action in ("install", "upgrade")}
     source = {"kind": "Secret", "name": MESH_CA, "valuesKey": "values.yaml"}
     operations = []
@@ -155,14 +180,14 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         name="cilium",
         repo="https://helm.cilium.io",
         chart="cilium",
-        version=config.version,
+        version=region.choices.cilium,
         namespace=SYSTEM,
         values=boot_values(region),
         handed_to_flux=release is not None,
     )
     yield StagedManifest("cilium", chart, boot=True, keep=True, handed_to_flux=release is not None)
-    yield StagedManifest("policy", _metadata_policy(config.metadata_access), boot=True)
-    if not region.meshed:
+    yield StagedManifest("policy", _metadata_policy(metadata.readers(region.sovereign)), boot=True)
+    if not (later := merge(mesh_values(region, inputs), _hubble_values(region, inputs))):
         return
     certificate, key = (base64.b64encode(pem.encode()).decode() for pem in inputs.mesh_ca)
     ca = nested(release.subchart if release else None, {"tls": {"ca": {"cert": certificate, "key": key}}})
@@ -171,9 +196,9 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         "secrets", make("v1", "Secret", namespace, MESH_CA, stringData={"values.yaml": to_yaml(ca)})
     )
     if not release:
-        # One Helm upgrade brings the CA and the mesh API, so that no certificate comes from another CA.
+        # One Helm upgrade brings the CA and what uses it, so that no certificate comes from another CA.
         spec = {
-            "valuesContent": to_yaml(mesh_values(region, inputs)),
+            "valuesContent": to_yaml(later),
             "valuesSecrets": [{"name": MESH_CA, "keys": ["values.yaml"]}],
             # The CRD's default, `reinstall`, would override the chart's.
             "failurePolicy": chart["spec"]["failurePolicy"],
@@ -183,7 +208,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         )
 
 
-def _metadata_policy(access: Mapping[str, Sequence[str]]) -> Object:
+def _metadata_policy(exempt: metadata.Readers) -> Object:
     """Keeps pods from the metadata service, which would give them the user-data with its tokens and keys."""
 
     namespace = "k8s:io.kubernetes.pod.namespace"
@@ -197,8 +222,6 @@ def _metadata_policy(access: Mapping[str, Sequence[str]]) -> Object:
             "egressDeny": [{"toCIDR": [METADATA_SERVICE]}],
         }
 
-    given = {**access, SYSTEM: ["hcloud-csi", *access.get(SYSTEM, ())]}
-    exempt = {name: sorted(set(apps)) for name, apps in sorted(given.items()) if apps}
     # A deny wins over any allow, so the rules must leave the exempt pods out.
     specs = [deny((namespace, "NotIn", list(exempt)))]
     for name, apps in exempt.items():

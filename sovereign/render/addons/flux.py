@@ -37,13 +37,14 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         name="flux",
         repo="https://fluxcd-community.github.io/helm-charts",
         chart="flux2",
-        version=config.version,
+        version=region.choices.flux,
         namespace=FLUX,
         values=merge(defaults, config.values),
         handed_to_flux=config.helm_release is not None,
     )
     yield StagedManifest("flux", chart, boot=True, keep=True, handed_to_flux=config.helm_release is not None)
-    yield StagedManifest("source", _repository(git), boot=True)
+    repository = make("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX, git.name, spec=source(git))
+    yield StagedManifest("source", repository, boot=True)
     for kustomization in variables.kustomizations(region.sovereign):
         yield StagedManifest("kustomizations", _kustomization(region, inputs, git, kustomization), boot=True)
 
@@ -67,7 +68,8 @@ def substitute(
     }
 
 
-def _repository(git: GitOpsConfig) -> Object:
+def source(git: GitOpsConfig) -> Object:
+    """The spec of the GitRepository."""
     spec = {
         "url": git.url,
         "ref": present({"branch": git.branch, "tag": git.tag, "commit": git.commit}) or {"branch": "main"},
@@ -76,7 +78,7 @@ def _repository(git: GitOpsConfig) -> Object:
         "ignore": git.ignore,
         "secretRef": {"name": secrets.GIT} if git.token or git.ssh_key else None,
     }
-    return make("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX, git.name, spec=present(spec))
+    return present(spec)
 
 
 def _adoption_patches(region: RegionPlan) -> Iterator[Object]:

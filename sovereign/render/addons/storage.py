@@ -12,7 +12,7 @@ from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs, has_local_path
 from sovereign.render.k3s import MANIFESTS, SKIP_FILE
-from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, helm_chart, make, taint
+from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, helm_chart, make, restart_on, taint
 
 CHARTS = {"longhorn": "longhorn", "hcloud-volumes": "hcloud-csi"}
 LONGHORN_NAMESPACE = "longhorn-system"
@@ -32,11 +32,21 @@ def _longhorn(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         name=CHARTS["longhorn"],
         repo="https://charts.longhorn.io",
         chart="longhorn",
-        version=pins.LONGHORN,
+        version=region.choices.longhorn,
         namespace=LONGHORN_NAMESPACE,
         values=longhorn_values(region),
     )
     yield StagedManifest("storage", chart, boot=region.storage == "longhorn", keep=True)
+    yield StagedManifest("storage", _longhorn_policy())
+
+
+def _longhorn_policy() -> Object:
+    """Longhorn's manager has no login, so only Longhorn's own pods and the nodes may reach its namespace."""
+    own = {"matchLabels": {"k8s:io.kubernetes.pod.namespace": LONGHORN_NAMESPACE}}
+    # The nodes log in to iSCSI and mount NFS, and the API server calls Longhorn's webhooks.
+    admitted = [{"fromEndpoints": [own]}, {"fromEntities": ["host", "remote-node", "kube-apiserver"]}]
+    spec = {"endpointSelector": own, "ingress": admitted}
+    return make("cilium.io/v2", "CiliumClusterwideNetworkPolicy", None, "sovereign-longhorn", spec=spec)
 
 
 def _hcloud_volumes(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
@@ -89,6 +99,7 @@ def csi_values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
             "hcloudVolumeDefaultLocation": region.location,
             # By these, `destroy` can name the volumes that stay.
             "volumeExtraLabels": labels.of_volume(inputs.owner, region.name),
+            **restart_on(inputs, {"token": inputs.hcloud_token}),
         },
         "storageClasses": [
             {"name": "hcloud-volumes", "defaultStorageClass": default, "reclaimPolicy": "Delete"}

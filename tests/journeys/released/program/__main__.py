@@ -9,7 +9,15 @@ shop = Sovereign(
         fqdn="program.example.org",
         regions=[{"location": "fsn1", "workers": {"count": 1}}],
         secrets=[{"name": "database", "namespace": "shop", "data": {"password": {"generate": 24}}}],
-        timeouts={"api": 120, "boot": 180, "nodes": 90, "drain": 60, "upgrade": 60, "probe": 20, "stage": 120},
+        timeouts={
+            "api": 120,
+            "boot": 180,
+            "nodes": 90,
+            "drain": 60,
+            "upgrade": 60,
+            "probe": 20,
+            "stage": 120,
+        },
     ),
 )
 kubernetes.core.v1.ConfigMap(

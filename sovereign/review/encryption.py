@@ -1,0 +1,46 @@
+"""How far a cluster's Secrets are encrypted. k3s shows that on each server's Node, as `<stage>-<hash>`."""
+
+from collections.abc import Iterator, Mapping
+
+from sovereign.errors import Edit, Problem
+from sovereign.plan import RegionPlan, k3s_flags
+from sovereign.plan.model import Version
+from sovereign.review.observed import Node
+
+START, ACTIVE, FINISHED = "start-", "reencrypt_active-", "reencrypt_finished-"
+# The first patch of each minor release that can encrypt a running cluster. Later minor releases all can.
+_FIRST_PATCH = {33: 10, 34: 6, 35: 3}
+
+
+def can_migrate(version: str) -> bool:
+    release = Version.of(version)
+    return release.minor >= min(_FIRST_PATCH) and release.patch >= _FIRST_PATCH.get(release.minor, 0)
+
+
+def is_wanted(region: RegionPlan) -> bool:
+    """Whether the cluster is to be encrypted, and was not from its first start."""
+    turned_off = k3s_flags.secrets_encryption(region.sovereign) is False
+    return not (turned_off or region.choices.encrypted_from_birth)
+
+
+def reported(nodes: Mapping[str, Node]) -> dict[str, str]:
+    return {name: node.encryption for name, node in nodes.items() if node.control_plane}
+
+
+def is_finished(nodes: Mapping[str, Node]) -> bool:
+    marks = set(reported(nodes).values())
+    return len(marks) == 1 and marks.pop().startswith(FINISHED)
+
+
+def too_old(region: RegionPlan) -> Problem:
+    releases = ", ".join(f"v1.{minor}.{patch}" for minor, patch in _FIRST_PATCH.items())
+    cause = f"the Secrets of {region.name} are not encrypted, and {region.k3s_version} cannot change that."
+    return Problem(region.version_path, cause, f"Upgrade to {releases} or later. That update encrypts them")
+
+
+def refusals(region: RegionPlan, nodes: Mapping[str, Node]) -> Iterator[Problem]:
+    flag = k3s_flags.last(region.sovereign, k3s_flags.SECRETS_ENCRYPTION)
+    has_keys = region.choices.encrypted_from_birth or any(reported(nodes).values())
+    if flag and flag.value not in k3s_flags.TRUE and has_keys:
+        cause = f"{region.name} encrypts its Secrets, and its API could not read them with this turned off."
+        yield Problem(flag.path, cause, "Remove it", (Edit(flag.path),))
