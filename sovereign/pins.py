@@ -21,8 +21,10 @@ FLUX_OF_CHART = {"2.14.1": "2.4.0", "2.18.3": "2.8.5"}
 OPENOVA_K3S = "v1.31.4+k3s1"
 OPENOVA_CILIUM = "1.16.5"
 OPENOVA_FLUX_CHART = "2.14.1"
-OPENOVA_GATEWAY_API = (
-    "https://github.com/kubernetes-sigs/gateway-api/releases/download/v1.1.0/experimental-install.yaml"
+OPENOVA_GATEWAY_API = "v1.1.0"
+OPENOVA_MANIFEST = (
+    "https://github.com/kubernetes-sigs/gateway-api/releases/download/"
+    f"{OPENOVA_GATEWAY_API}/experimental-install.yaml"
 )
 OPENOVA_PROVIDER_HCLOUD = "v0.4.0"
 
@@ -38,7 +40,7 @@ K3S_CHECKSUMS = {
         "k3s-arm64": "eff4cc82c8c057bd2dc432025b933616637dcf3df91e9e06720d9208743640d3",
     },
 }
-MANIFEST_CHECKSUMS = {OPENOVA_GATEWAY_API: "10f322744a005d4e73e2b067e95fecd4cfec619dc7564930b488c296bfa3bec1"}
+MANIFEST_CHECKSUMS = {OPENOVA_MANIFEST: "10f322744a005d4e73e2b067e95fecd4cfec619dc7564930b488c296bfa3bec1"}
 
 # The conda-forge packages behind each program that runs on the operator's machine.
 PROGRAMS = {

@@ -52,8 +52,7 @@ def build(config: SovereignConfig, source: Source, part: str | None, records: Re
 def _region(
     config: SovereignConfig, region: RegionConfig, index: int, part: str | None, record: defaults.Record
 ) -> RegionPlan:
-    slots = [place if each.slot is None else each.slot for place, each in enumerate(config.regions)]
-    slot, node_address = slots[index], mesh.node_address(config)
+    slot, node_address = index if region.slot is None else region.slot, mesh.node_address(config)
     mesh_name, mesh_id = mesh.mesh_name(config, region, slot), mesh.mesh_id(config, region, slot)
     choices = defaults.choose(
         config, region, record, always_encrypted=mesh_id > 0 or node_address == "public"
@@ -96,7 +95,7 @@ def _region(
         pod_cidr=region.pod_cidr or addresses.pod_cidr(slot),
         service_cidr=region.service_cidr or addresses.service_cidr(slot),
         choices=choices,
-        reboots=reboots.window(config, region, sorted(slots).index(slot)),
+        reboots=reboots.window(config, region, index),
         pools=tuple(pool for pool, _ in pools),
         servers=servers,
         load_balancer=_load_balancer(

@@ -12,14 +12,14 @@ from sovereign.plan.model import Plan, RebootWindow
 TIMES = (("02:00", "03:30"), ("04:00", "05:30"), ("23:30", "01:00"))
 
 
-def window(config: SovereignConfig, region: RegionConfig, rank: int) -> RebootWindow | None:
-    """`rank` is the region's place in the order of the slots."""
+def window(config: SovereignConfig, region: RegionConfig, index: int) -> RebootWindow | None:
+    """`index` is the region's place in the list."""
     if not config.security_upgrades:
         return None
     given = list(filter(None, (region.reboots, config.reboots)))
     times = ((each.start, each.end) for each in given if each.start and each.end)
     days = next((each.days for each in given if each.days), DAYS)
-    return RebootWindow(tuple(day for day in DAYS if day in days), *next(times, TIMES[rank % len(TIMES)]))
+    return RebootWindow(tuple(day for day in DAYS if day in days), *next(times, TIMES[index % len(TIMES)]))
 
 
 def problems(plan: Plan) -> Iterator[Problem]:

@@ -135,5 +135,6 @@ def advisories(rollout: Rollout) -> Iterator[Problem]:
             yield Problem((key,), cause, "Make the same change in the repository")
     now = defaults.recorded(region.choices)
     for label, (path, effect) in _SWITCHES.items():
-        if record and record.get(label, now[label]) != now[label]:
+        unused = label == labels.PROXY_PROTOCOL and not region.load_balancer
+        if record.get(label, now[label]) != now[label] and not unused:
             yield Problem(path, f"changes in {region.name}. {effect}")

@@ -55,7 +55,7 @@ def test_each_script_is_started_by_a_unit_that_retries_it(server, scripts):
     rendered = render(HA)
     files = rendered.files(server)
     assert [call[-1] for call in load(rendered.text(server))["runcmd"][1:]] == [
-        f"sovereign-{s}" for s in scripts
+        f"sovereign-{s}" for s in ("metadata", *scripts)
     ]
     for script in scripts:
         unit = configparser.ConfigParser()

@@ -1,10 +1,11 @@
 import re
-from itertools import pairwise
 
 import pytest
 
+from sovereign import pins
+from sovereign.render.encryption_job import FLAG
 from sovereign.render.inputs import ClusterHistory
-from tests.boot.machine import PRIVATE_LINK, PUBLIC
+from tests.boot.machine import PRIVATE_LINK, PUBLIC, sha256
 from tests.render.support import HA, MESH, SNAPSHOTS, load
 
 SERVER = "/var/lib/rancher/k3s/server"
@@ -223,9 +224,20 @@ def test_the_pinned_release_is_installed_for_the_architecture(boot, arch, sums, 
     assert machine.read("/usr/local/bin/kubectl") == (machine.world / f"download.{asset}").read_text()
 
 
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+@pytest.mark.parametrize("version", [pins.K3S, pins.OPENOVA_K3S])
+def test_a_download_place_cannot_vouch_for_a_release_that_the_package_pins(boot, version, arch):
+    machine = boot("cp1", k3sVersion=version).given(arch=arch)
+    for asset, sums in (("k3s", "amd64"), ("k3s-arm64", "arm64")):
+        machine.serve(asset, "another binary")
+        machine.serve(f"sha256sum-{sums}.txt", f"{sha256('another binary')}  {asset}\n")
+    assert machine.run("node") == 1
+    assert "does not match its checksum" in machine.status("node")[2]
+
+
 @pytest.mark.parametrize("download", ["k3s", "sha256sum-amd64.txt"])
 def test_a_binary_that_does_not_match_its_checksum_is_never_installed(boot, download):
-    machine = boot("cp1")
+    machine = boot("cp1", k3sVersion="v1.35.0+k3s3")
     machine.serve(download, "something else")
     assert machine.run("node") == 1
     assert machine.status("node")[:2] == ("install", "failed")
@@ -247,15 +259,50 @@ def test_a_finished_node_is_left_alone(boot):
     assert machine.lines("calls") == []
 
 
-def test_no_two_servers_of_a_region_reboot_together(boot):
-    times = []
-    for server in ("cp1", "cp2", "cp3", "w1", "w8"):
-        machine = boot(server, HA | {"workers": {"count": 8}}).given(peers="10.0.1.2 10.0.1.3")
-        assert machine.run("node") == 0
-        apt = "".join(file.read_text() for file in sorted((machine.root / "etc/apt/apt.conf.d").iterdir()))
-        hour, minute = re.findall(r'Reboot-Time "(\d\d):(\d\d)";', apt)[-1]
-        times.append(60 * int(hour) + int(minute))
-    assert min(later - earlier for earlier, later in pairwise(times)) >= 10
+@pytest.mark.parametrize("server", ["cp1", "w1"])
+def test_no_node_reboots_by_a_timer(boot, server):
+    machine = boot(server, HA).given(peers="10.0.1.3")
+    assert machine.run("node") == 0
+    apt = "".join(file.read_text() for file in (machine.root / "etc/apt/apt.conf.d").iterdir())
+    assert re.findall(r'Automatic-Reboot\S* "(.*)";', apt) == ["false"]
+
+
+def test_a_retry_needs_no_install_that_can_write_over_a_file_from_a_pipe(boot):
+    """That is what the coreutils of Ubuntu 26.04 fail at."""
+    machine = boot("cp1", HA).given(peers="10.0.1.3", k3s_hangs="", unconfigured="")
+    real = (machine.path / "install").resolve()
+    (machine.path / "install").unlink()
+    machine.write("/../bin/install", f'#!/bin/bash\n[[ $* != *stdin* ]] && exec {real} "$@"').chmod(0o700)
+    assert machine.run("node") == 1 and machine.status("node")[0] == "k3s"
+    assert machine.given(k3s_hangs=None).run("node") == 0
+    assert (machine.root / SETTINGS[1:]).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("encrypts", [True, False])
+def test_a_server_that_joins_an_older_cluster_encrypts_secrets_if_its_peer_does(boot, encrypts):
+    machine = boot("cp2", HA, record={}).given(peers="10.0.1.2", late_config=2)
+    assert machine.given(**{"peer_encrypts": ""} if encrypts else {}).run("node") == 0
+    assert "secrets-encryption" not in machine.rendered.k3s("cp2")
+    assert machine.has(FLAG.path) == encrypts and (not encrypts or machine.read(FLAG.path) == FLAG.content)
+    token = machine.rendered.material.agent_token
+    assert machine.lines("login") == [f'user = "node:{token}"'] and token not in str(machine.calls("curl"))
+
+
+def test_every_server_of_a_new_cluster_encrypts_secrets_from_its_first_start(boot):
+    machine = boot("cp2", HA).given(peers="10.0.1.2")
+    assert machine.run("node") == 0 and not machine.lines("login")
+    assert [machine.rendered.k3s(name).get("secrets-encryption") for name in ("cp1", "cp2", "w1")] == [
+        True,
+        True,
+        None,
+    ]
+
+
+@pytest.mark.parametrize(("content", "restores"), [("k8s:enc:aescbc:v1:aescbckey:", 2), ("k8s", 1)])
+def test_a_snapshot_with_encrypted_secrets_is_restored_with_the_flag(boot, content, restores):
+    machine = boot("cp1", LOST, record={}, **RESTORE).given(snapshots="etcd-snapshot-1", database=content)
+    assert machine.run("node") == 0
+    assert (len(machine.calls("k3s")), machine.has(FLAG.path)) == (restores, restores == 2)
 
 
 def test_a_restore_reads_the_regions_folder_before_k3s_starts(boot):

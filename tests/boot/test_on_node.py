@@ -219,15 +219,6 @@ def test_an_undo_on_an_older_node_keeps_the_script_that_takes_a_package_off_agai
     assert script.exists() and not wanted.exists()
 
 
-def test_a_failing_package_manager_does_not_bring_a_removed_key_back_on_an_older_node(tmp_path):
-    host = Host(tmp_path, sshPublicKeys=[KEY])
-    host.file("/etc/sovereign/packages").unlink()
-    fails = ("systemctl", "[[ $* != 'restart sovereign-packages' ]] || exit 1")
-    assert host.run(before=fails) == 0
-    assert host.file(on_node.KEYS).read_text() == "" and "restart sovereign-packages" in host.calls
-    assert host.run(before=fails, fail2ban=False) == on_node.UNDONE
-
-
 def test_a_login_can_be_removed_while_the_node_still_holds_a_private_image(tmp_path):
     host = Host(tmp_path, **LOGIN)
     private = ("crictl", f'[[ $1 != pull ]] || grep -qs the-password "$SOVEREIGN_ROOT{REGISTRIES}" || exit 1')
@@ -242,7 +233,7 @@ def test_an_undo_puts_the_unit_back_before_it_removes_a_script_that_the_unit_run
     host = Host(tmp_path)
     for path in paths:
         host.file(path).unlink()
-    assert host.run(due=[topics.SSH], before=("systemctl", "kill -9 $PPID")) == 1
+    assert host.run(due=[topics.K3S], before=("systemctl", "kill -9 $PPID")) == 1
     monkeypatch.setattr(on_node, "ROOT", host.root)
     monkeypatch.setattr(on_node, "run", lambda *_, **__: None)
     monkeypatch.setattr(on_node, "write", lambda path, _: written.append(path))

@@ -8,7 +8,7 @@ from tests.render.support import load, render
 
 LIST = "/etc/sovereign/packages"
 KUBECONFIG = "/var/lib/rancher/k3s/agent/kubelet.kubeconfig"
-BASE = {"curl", "ca-certificates", "open-iscsi", "nfs-common", "cryptsetup", "dmsetup"}
+BASE = {"curl", "ca-certificates", "open-iscsi", "nfs-common", "cryptsetup", "dmsetup", "nftables"}
 DEFAULT = BASE | {"fail2ban", "unattended-upgrades"}
 
 
@@ -110,6 +110,8 @@ def test_a_running_node_installs_a_changed_list_with_files_that_outlast_an_undo(
     assert "Type=oneshot" in files["/etc/systemd/system/sovereign-packages.service"].content.split()
     assert {path.rpartition("/")[2] for path, file in files.items() if file.lasting} == {
         "lib.sh",
+        "metadata.sh",
+        "sovereign-metadata.service",
         "packages.sh",
         "sovereign-packages.service",
     }

@@ -12,7 +12,7 @@ from tests.cli.running import sovereign
 
 
 def test_the_starter_is_sound_and_names_todays_pins(tmp_path):
-    assert sovereign("init", tmp_path).code == 0
+    assert sovereign("init", tmp_path, "--repo", "https://git.example.org/fleet").code == 0
     file = tmp_path / "stacks/Pulumi.prod.yaml"
     assert plan.load(file).warnings == ()
     config = yaml.safe_load(file.read_text())["config"]
@@ -24,6 +24,17 @@ def test_the_starter_is_sound_and_names_todays_pins(tmp_path):
     schema = (file.parent / file.read_text().splitlines()[0].partition("$schema=")[2]).read_text()
     jsonschema.validate({"config": config}, json.loads(schema))
     assert schema == sovereign("schema").out
+
+
+def test_without_a_repository_there_is_no_flux(tmp_path):
+    assert sovereign("init", tmp_path).code == 0
+    made = plan.load(tmp_path / "stacks/Pulumi.prod.yaml")
+    assert (made.config.gitops, made.warnings) == (None, ())
+
+
+def test_a_website_needs_a_repository(tmp_path):
+    result = sovereign("init", tmp_path, "--website")
+    assert result.code and "--repo" in result.err and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

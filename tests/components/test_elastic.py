@@ -43,6 +43,7 @@ def test_a_new_node_has_its_pools_labels_taints_and_keys_and_can_only_join(elast
     config, user_data = group(elastic)
     files = {file["path"]: file["content"] for file in user_data["write_files"]}
     k3s = yaml.safe_load(files["/etc/rancher/k3s/config.yaml"])
+    assert config["labels"].pop("kubernetes.io/os") == "linux", "a pod that asks for it must wake the pool"
     assert {f"{key}={value}" for key, value in config["labels"].items()} <= set(k3s["node-label"])
     assert config["labels"]["tier"] == "batch" and k3s["node-taint"] == POOL["taints"]
     assert user_data["ssh_authorized_keys"] == [KEY, OTHER_KEY]

@@ -89,7 +89,7 @@ def test_the_kubeconfig_uses_the_apis_name_and_pulumi_does_not(named):
 
 
 def test_without_gitops_nothing_of_flux_is_declared_or_booted(named):
-    assert list(named.all("HelmChart")) == ["shop/HelmChart/kube-system/cilium"]
+    assert [name.rpartition("/")[2] for name in named.all("HelmChart")] == ["cilium", "sovereign-kured"]
     assert not named.all("Kustomization") and not named.all("Namespace")
     assert not any("/stages/flux/" in path for path in named.all("Server")["shop-cp1"].files)
 

@@ -2,6 +2,7 @@ import pytest
 import yaml
 
 from tests.components.mocks import declare
+from tests.review.test_changes_page import OPENOVA
 from tests.review.world import HA, MESH, P, stack
 
 
@@ -20,8 +21,7 @@ def test_the_outputs_of_the_tofu_layer_keep_their_names_and_meanings():
         "control_plane_ip": first[""],
         "load_balancer_ip": balancer[""],
         "sovereign_fqdn": "t.example.org",
-        "console_url": "https://console.t.example.org",
-        "gitops_repo_url": "https://git.example.org/fleet//clusters/t.example.org",
+        "gitops_repo_url": "https://git.example.org/fleet//clusters/_template/bootstrap-kit",
         "object_storage_endpoint": "https://nbg1.your-objectstorage.com",
         "object_storage_region": "nbg1",
         "object_storage_bucket": P,
@@ -40,6 +40,18 @@ def test_the_outputs_of_the_tofu_layer_keep_their_names_and_meanings():
         ("t-nbg", 2),
         ("t-hel", 3),
     ]
+
+
+@pytest.mark.parametrize(("path", "end"), [("./apps/prod/", "fleet//apps/prod"), ("./", "fleet")])
+def test_the_repositorys_url_names_the_folder_that_flux_follows(path, end):
+    outputs = declare(stack(gitops={"url": "https://git.example.org/fleet", "path": path})).outputs
+    assert outputs["gitops_repo_url"] == f"https://git.example.org/{end}"
+
+
+def test_the_openova_profile_has_its_console_and_the_sovereigns_folder():
+    outputs = declare(OPENOVA).outputs
+    assert outputs["console_url"] == "https://console.t.example.org"
+    assert outputs["gitops_repo_url"] == "https://git.example.org/fleet//clusters/t.example.org"
 
 
 @pytest.mark.parametrize("names", [[], ["fsn1-1", "fsn1-2"]])

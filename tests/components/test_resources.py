@@ -210,7 +210,7 @@ def test_the_load_balancer_checks_and_serves_its_own_regions_nodes(full):
         assert (service["listenPort"], service["destinationPort"], service["proxyprotocol"]) == (
             port,
             node_port,
-            False,
+            True,
         )
         assert service["healthCheck"].keys() == {"protocol", "port", "interval", "timeout", "retries"}
         assert service["healthCheck"]["port"] == node_port

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from sovereign.components import program, settings
+from sovereign.components import program, sdk, settings
 from sovereign.config import Secret
 from sovereign.config.tree import leaves
 from sovereign.errors import SovereignError
@@ -23,7 +23,6 @@ config:
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(program.state, "export", lambda stack: {})
     (tmp_path / "Pulumi.yaml").write_text("name: fleet\nruntime: python\nstackConfigDir: stacks\n")
     (tmp_path / "stacks").mkdir()
     return tmp_path / "stacks/Pulumi.prod.yaml"
@@ -60,7 +59,8 @@ def test_a_secret_variable_travels_in_a_secret_alone(project):
     preview = run(program.main, **engine("hunter2", secret=True))
     variables = preview.one("Kustomization")["spec"]["postBuild"]["substitute"]
     assert variables["TEAM"] == "core" and "CODE" not in variables
-    assert is_secret(preview.one("Secret").wire["data"]) and list(preview.one("Secret")["data"]) == ["CODE"]
+    (secret,) = (each for name, each in preview.all("Secret").items() if "/flux-system/" in name)
+    assert is_secret(secret.wire["data"]) and list(secret["data"]) == ["CODE"]
     assert "hunter2" not in "".join(preview.one("Server").files.values())
 
 
@@ -100,6 +100,7 @@ def test_a_state_that_cannot_be_read_draws_a_warning_that_names_the_skipped_chec
 
     project.write_text(FILE.format(code="one"))
     monkeypatch.setattr(program.state, "export", refuse)
+    monkeypatch.setattr(sdk, "is_mocked", lambda: False)
     preview = run(program.main, **engine("one", secret=False))
     [warning] = [text for text in preview.warnings if "the backend is down" in text]
     assert preview.error is None and "wrong project" in warning and "killed update" in warning

@@ -113,7 +113,7 @@ class World:
         return Answer(200 if pages else 404, " ".join(pages))
 
     def examine(self, **options):
-        stack = SimpleNamespace(name="prod", plan=self.plan, regions=self.states)
+        stack = SimpleNamespace(name="prod", plan=self.plan, regions=self.states, records={})
         self.told = []
         self.findings = asyncio.run(examine(stack, tell=self.told.append, **options))
         return {(f.region, f.check): f.status for f in self.findings}

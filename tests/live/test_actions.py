@@ -1,9 +1,8 @@
-"""The steps that switch servers and take them out of etcd."""
+"""The steps that switch servers on and off."""
 
 import pytest
 
 from sovereign.errors import SovereignError
-from sovereign.live import nodes
 from sovereign.plan import labels
 from sovereign.review.observed import Server
 from tests.live.fake import Fake, actions, node, pod, run
@@ -34,13 +33,9 @@ class Hetzner:
         self.calls.append(name)
 
 
-def test_a_server_has_left_etcd_only_when_k3s_confirms_it():
-    cluster = Fake(node(CP3))
-    with pytest.raises(SovereignError, match="to leave etcd: k3s has not removed its member"):
-        run(actions(cluster, REGION).leave_etcd([CP3]))
-    assert nodes.node(cluster.named(CP3)).left_etcd
-    cluster.named(CP3)["metadata"]["annotations"][nodes.LEFT_ETCD] = "member"
-    assert run(actions(cluster, REGION).leave_etcd([CP3])) is None
+def test_without_a_token_a_control_plane_server_is_not_left_running_to_rejoin_etcd():
+    with pytest.raises(SovereignError, match="would join etcd again"):
+        run(actions(Fake(node(CP3)), REGION).power_off([CP3]))
 
 
 @pytest.mark.parametrize(("age", "calls"), [(0, []), (3600, ["off", "on"])])

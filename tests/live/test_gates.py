@@ -78,7 +78,7 @@ def test_a_missing_class_takes_the_default_from_no_other():
 
 
 def test_only_a_chart_that_the_kit_no_longer_owns_is_taken_back():
-    now = render(flux={"helmRelease": {"name": "flux"}})
+    now = render(flux={"helmRelease": {"name": "flux"}}, securityUpgrades=False)
     handed_to_flux = {"metadata": {"annotations": {UNMANAGED: "true"}}}
     cluster = Fake(*(merged(chart, handed_to_flux) for chart in now.all("HelmChart").values()))
     run(charts.reclaim(cluster, now.entries))

@@ -20,11 +20,11 @@ FOREIGN = {"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}
 )
 def test_a_node_is_read_from_its_object(release, version):
     found = nodes.node(node("cp1", release=release, providerID="hcloud://42", unschedulable=True))
-    assert replace(found, labels={}) == Node("cp1", True, True, version, {}, "42", "1", True)
+    assert replace(found, labels={}) == Node("cp1", True, True, version, {}, "42", "1", True, taints=())
 
 
 def test_a_node_that_has_reported_nothing_is_not_ready():
-    assert nodes.node({"metadata": {"name": "w1"}}) == Node("w1", False, False, None)
+    assert nodes.node({"metadata": {"name": "w1"}}) == Node("w1", False, False, None, taints=())
     assert not nodes.node(node("w1", ready="Unknown")).ready
     assert nodes.node(node("w1", providerID="k3s://w1")).server_id is None
 
@@ -93,3 +93,17 @@ def test_nodes_get_the_usual_topology_labels_unless_someone_else_has_set_them():
         ["hel1", "hel1", "cpx42"],
         ["hel1", "hel1-dc2", "cpx42"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "left"),
+    [
+        ([nodes.ETCD_MEMBER], False),
+        ([nodes.ETCD_MEMBER, nodes.LEAVE_ETCD], True),
+        ([nodes.LEFT_ETCD], True),
+        ([nodes.LEFT_ETCD, nodes.ETCD_MEMBER], False),
+    ],
+    ids=["a member", "asked to leave", "removed", "back again"],
+)
+def test_a_server_is_out_of_etcd_from_the_request_until_it_rejoins(keys, left):
+    assert nodes.node(node("cp1", metadata={"annotations": dict.fromkeys(keys, "true")})).left_etcd == left

@@ -13,11 +13,11 @@ from tests.live.fake import Fake, node, run
 OLD = {topics.SSH: "old", topics.PACKAGES: "old"}
 JOB = SettingsJob(
     "w1",
-    [topics.SSH, topics.PACKAGES],
-    {topics.SSH: "new"},
     600,
     make("batch/v1", "Job", "kube-system", "the-job"),
     make("v1", "Secret", "kube-system", "the-files"),
+    [topics.SSH, topics.PACKAGES],
+    {topics.SSH: "new"},
 )
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sovereign import pins, plan
-from sovereign.errors import ConfigError, Edit
+from sovereign.errors import ConfigError
 from tests.plan.support import STACKS
 from tests.render.support import MESH, plan_of
 
@@ -54,24 +54,13 @@ def test_the_operator_may_open_hubbles_port():
     plan_of(firewall=[{"port": 4244, "sources": ["192.0.2.0/24"]}])
 
 
-@pytest.mark.parametrize(
-    ("version", "warned"),
-    [("1.19.6", False), ("1.20.0", True), ("1.20.2", True), ("1.20.3", False), ("1.20.10", False)],
-)
-def test_a_version_with_a_serious_fault_gets_a_warning_with_the_upgrade(version, warned):
-    edits = [warning.edits for warning in plan_of(cilium={"version": version}).warnings]
-    assert edits == [(Edit(("cilium", "version"), pins.RECOMMENDED_CILIUM),)] * warned
-
-
-def test_a_file_without_a_version_keeps_the_released_one_and_is_warned():
-    made = plan_of()
-    assert made.config.cilium.version == "1.20.2"
-    assert [warning.path for warning in made.warnings] == [("cilium", "version")]
+def test_a_file_without_a_version_gets_the_pin_and_no_warning():
+    assert (plan_of().primary.choices.cilium, plan_of().warnings) == (pins.CILIUM, ())
 
 
 @pytest.mark.parametrize("file", STACKS, ids=lambda file: file.name)
-def test_the_examples_name_the_recommended_version(file):
-    assert plan.load(file).config.cilium.version == pins.RECOMMENDED_CILIUM
+def test_the_examples_get_the_pinned_version(file):
+    assert plan.load(file).regions[0].choices.cilium == pins.CILIUM
 
 
 @pytest.mark.parametrize(("group", "key"), [("hostFirewall", "enabled"), ("encryption", "nodeEncryption")])
@@ -79,5 +68,5 @@ def test_the_examples_name_the_recommended_version(file):
     ("on", "mesh", "warned"), [(True, MESH, True), (False, MESH, False), (True, {}, False)]
 )
 def test_a_value_that_can_keep_a_mesh_from_connecting_gets_a_warning(group, key, on, mesh, warned):
-    made = plan_of(cilium={"version": pins.RECOMMENDED_CILIUM, "values": {group: {key: on}}}, **mesh)
+    made = plan_of(cilium={"values": {group: {key: on}}}, **mesh)
     assert [warning.path for warning in made.warnings] == [("cilium", "values", group, key)] * warned

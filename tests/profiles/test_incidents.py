@@ -61,7 +61,9 @@ def test_cilium_boots_with_the_kits_values_and_the_patch_agrees_with_them(region
 def test_the_gateway_api_that_cilium_1_16_accepts_is_there_first(regions):
     settings = regions[0].files()["/etc/sovereign/boot.env"]["content"]
     (line,) = (line for line in settings.splitlines() if line.startswith("MANIFESTS="))
-    assert line.strip("'").endswith("/gateway-api/releases/download/v1.1.0/experimental-install.yaml")
+    url, checksum = line.strip("'").split()
+    assert url.endswith("/gateway-api/releases/download/v1.1.0/experimental-install.yaml")
+    assert len(checksum) == 64
     assert regions[0].cilium()["gatewayAPI"] == {"enabled": True, "gatewayClass": {"create": "true"}}
 
 

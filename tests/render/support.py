@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from sovereign import SovereignConfig, plan
-from sovereign.plan import RegionPlan
+from sovereign.plan import RegionPlan, loading
 from sovereign.render import objects, userdata
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs, stand_in
 
@@ -79,8 +79,11 @@ def plan_of(*regions, gitops=None, **settings):
     return plan.of(SovereignConfig.model_validate(given))
 
 
-def render(*regions, index=0, history=None, **settings):
-    region = plan_of(*regions, **settings).regions[index]
+def render(*regions, index=0, history=None, record=None, **settings):
+    """With `record`, the clusters run and have these labels. An empty one is that of an older cluster."""
+    made = plan_of(*regions, **settings)
+    records = {} if record is None else {region.name: record for region in made.regions}
+    region = loading.following(made, records).regions[index]
 
     def reveal(secret):
         return secret.open() if hasattr(secret, "open") else f"generated-{secret.name}"

@@ -76,8 +76,34 @@ def test_a_further_region_changes_only_the_peer_list():
 def test_an_unmeshed_sovereign_gets_none_of_the_mesh():
     rendered = render(*THREE)
     assert final(rendered)["cluster"] == {"name": "default", "id": 0}
-    assert not final(rendered).keys() & {"clustermesh", "encryption", "tls"}
-    assert rendered.all("Secret") == rendered.all("HelmChartConfig") == {}
+    assert "clustermesh" not in final(rendered)
+
+
+@pytest.mark.parametrize(
+    ("settings", "encryption"),
+    [
+        ({}, {"enabled": True, "type": "wireguard"}),
+        ({"encryptPodTraffic": False}, None),
+        ({"cilium": {"values": {"encryption": {"enabled": False}}}}, {"enabled": False}),
+        ({"cilium": {"values": {"encryption": {"enabled": True}}}}, {"enabled": True}),
+    ],
+)
+def test_a_new_cluster_encrypts_pod_traffic_unless_the_file_has_its_own_choice(settings, encryption):
+    assert final(render(**settings)).get("encryption") == encryption
+
+
+@pytest.mark.parametrize("mesh", [{}, MESH])
+def test_hubbles_certificates_are_renewed_from_a_ca_that_lasts(mesh):
+    rendered = render(**mesh)
+    assert final(rendered)["hubble"]["tls"]["auto"]["method"] == "cronJob"
+    (source,) = rendered.all("HelmChartConfig")["cilium"]["spec"]["valuesSecrets"]
+    assert source["name"] in rendered.all("Secret")
+
+
+@pytest.mark.parametrize("hubble", [{"enabled": False}, {"tls": {"auto": {"method": "certmanager"}}}])
+def test_the_operators_own_choice_for_hubble_stays(hubble):
+    rendered = render(cilium={"values": {"hubble": hubble}})
+    assert final(rendered)["hubble"] == hubble and rendered.all("HelmChartConfig") == {}
 
 
 @pytest.mark.parametrize(
@@ -120,14 +146,17 @@ def test_no_taint_keeps_cilium_from_being_installed_or_mended():
 def test_no_failure_uninstalls_a_release(version, policy):
     rendered = render(k3sVersion=version, storage="longhorn", **MESH)
     bodies = [*rendered.all("HelmChart").values(), *rendered.all("HelmChartConfig").values()]
-    assert [body["spec"]["failurePolicy"] for body in bodies] == [policy] * 4
-    assert all(entry.keep for entry in rendered.entries if entry.body["kind"] == "HelmChart")
+    assert [body["spec"]["failurePolicy"] for body in bodies] == [policy] * 5
+    charts = (entry for entry in rendered.entries if entry.body["kind"] == "HelmChart")
+    assert [entry.stage for entry in charts if not entry.keep] == ["reboots"]
 
 
 def test_pulumi_leaves_a_kits_release_unmanaged():
     rendered = render(*THREE, cilium={"helmRelease": {"name": "cilium"}}, **MESH)
     charts = [entry.final["metadata"] for entry in rendered.entries if entry.body["kind"] == "HelmChart"]
-    assert {c["name"]: c.get("annotations") for c in charts} == {"cilium": {UNMANAGED: "true"}, "flux": None}
+    assert {c["name"]: c["annotations"] for c in charts if "annotations" in c} == {
+        "cilium": {UNMANAGED: "true"}
+    }
     assert rendered.all("HelmChartConfig") == {}
 
 

@@ -36,7 +36,8 @@ def defaults(rendered):
 def test_the_chosen_class_is_the_only_default_and_is_installed_at_boot(choice, region, replicas):
     rendered = render(region, storage=choice)
     assert defaults(rendered) == [choice]
-    charts = [(e.body["metadata"]["name"], e.boot, e.keep) for e in rendered.entries if e.stage == "storage"]
+    found = [e for e in rendered.entries if (e.stage, e.body["kind"]) == ("storage", "HelmChart")]
+    charts = [(e.body["metadata"]["name"], e.boot, e.keep) for e in found]
     assert charts == ([] if choice == "local-path" else [(storage.CHARTS[choice], True, True)])
     assert ("sovereign-hcloud" in rendered.all("Secret")) == (choice == "hcloud-volumes")
     assert rendered.k3s("cp1").get("node-taint") == ([TAINT] if "workers" in region else None)
@@ -109,3 +110,12 @@ def test_running_servers_get_the_skip_file_and_lose_it_on_the_way_back(tmp_path,
     environment = {each["name"]: each["value"] for each in container["env"]}
     subprocess.run([*shell, script], cwd=tmp_path, env=environment, check=True, timeout=60)
     assert (tmp_path / storage.SKIP_FILE).exists() == (choice == "longhorn")
+
+
+def test_only_longhorns_own_pods_and_the_nodes_reach_longhorn():
+    spec = render(storage="longhorn").all("CiliumClusterwideNetworkPolicy")["sovereign-longhorn"]["spec"]
+    own = {"matchLabels": {"k8s:io.kubernetes.pod.namespace": "longhorn-system"}}
+    pods, nodes = spec["ingress"]
+    assert (spec["endpointSelector"], pods) == (own, {"fromEndpoints": [own]})
+    assert set(nodes["fromEntities"]) == {"host", "remote-node", "kube-apiserver"}
+    assert "egress" not in spec, "Longhorn must reach its backup target"

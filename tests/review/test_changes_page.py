@@ -24,6 +24,7 @@ BASE = stack(HA | {"pools": {"db": {"publicAddress": False}}}, "hel1", **MESH, *
 BASE["objectStorage"]["buckets"]["other"] = {}
 INPUTS = {"orgName": "Org", "orgEmail": "ops@example.org", "bucket": "backups"}
 OPENOVA = BASE | {"profile": "openova", "openova": INPUTS}
+BEFORE = {"openova": OPENOVA, "versions": BASE | {"storage": "longhorn"}, "encryptPodTraffic": stack(HA)}
 FILE = [{"path": "/etc/motd", "content": "hello"}]
 # A new value for each row, or the changes by key. `regions[]` stands for the first region.
 CHANGES = {
@@ -88,7 +89,15 @@ CHANGES = {
     "deletionProtection": True,
     "forceRemove": [f"{P}-w9"],
     "discardVolumesOn": [f"{P}-w9"],
-    "timeouts": {"timeouts.drain": 5},
+    "timeouts": {"timeouts.nodes": 5},
+    "timeouts.drain": 5,
+    "versions": {"versions.longhorn": "1.12.9"},
+    "reboots": {"reboots.days": ["tue"]},
+    "regions[].reboots": {"regions.0.reboots.days": ["tue"]},
+    "encryptPodTraffic": False,
+    "cilium.metadataAccess": {"cilium.metadataAccess": {"tools": ["probe"]}},
+    "gitops.confirmChange": "c1234567",
+    "regions[].controlPlane.schedulable": True,
     "owner": "other",
     "regions[].location": "nbg1",
     "regions[].name": "other",
@@ -180,7 +189,7 @@ def effect(before, after):
 
 @pytest.mark.parametrize("row", CHANGES)
 def test_each_row_says_what_happens(row):
-    before, change = OPENOVA if row.startswith("openova") else BASE, CHANGES[row]
+    before, change = BEFORE.get(row.partition(".")[0], BASE), CHANGES[row]
     after = edited(before, change if isinstance(change, dict) else {row.replace("[]", ".0"): change})
     assert effect(before, after) == ROWS[row]
 

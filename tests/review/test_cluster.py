@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from sovereign import pins
 from sovereign.plan import labels
 from sovereign.render import topics
 from sovereign.render.inputs import stand_in
@@ -92,7 +93,7 @@ def test_a_lost_server_is_named_with_the_data_that_went_with_it():
 )
 def test_a_node_may_go_while_each_volume_keeps_a_copy(copies, count, rebuild):
     world = World(LONGHORN).hold("longhorn", db=copies)
-    data = edited(LONGHORN, {"regions.0.workers.count": count})
+    data = edited(LONGHORN, {"regions.0.workers.count": count, "regions.0.controlPlane.schedulable": True})
     assert world.refusals(data, rebuild=[f"{P}-{name}" for name in rebuild]) == []
 
 
@@ -144,9 +145,7 @@ def test_a_lone_server_is_never_offered_for_replacement():
 
 def test_the_records_labels_are_a_stored_format():
     record = rollout_of(World(SOLO), SOLO).record
-    assert {
-        key.removeprefix(labels.OURS): value for key, value in record.items() if key != labels.CILIUM
-    } == {
+    assert {key.removeprefix(labels.OURS): value for key, value in record.items()} == {
         "catalyst.openova.io/sovereign": "t.example.org",
         "owner": "prod",
         "part-of": "prod",
@@ -161,6 +160,14 @@ def test_the_records_labels_are_a_stored_format():
         "k3s-shared": "e3b0c44298fc",
         "cluster": "uid",
         "k3s": "v1.35.3_k3s1",
+        "cilium": pins.CILIUM,
+        "flux": pins.FLUX_CHART,
+        "longhorn": pins.LONGHORN,
+        "storage": "local-path",
+        "encrypt-pod-traffic": "true",
+        "proxy-protocol": "true",
+        "schedulable": "true",
+        "born-encrypted": "true",
         "members": "1",
         "first-storage": "local-path",
         "founding-bootmanifests": "4f53cda18c2b",

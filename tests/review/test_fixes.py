@@ -34,6 +34,8 @@ RESTORED = edited(SAVED, {"regions.0.restore.snapshot": "monday"})
 SPLIT = stack("fsn1", {"location": "hel1", "stack": "prod-hel1", "controlPlane": {"count": 5}}, **MESH)
 PART = {"partOf": "prod", "region": "hel1"}
 LONGHORN = stack(HA, storage="longhorn")
+LOCAL = THREE | {"storage": "local-path"}
+NO_WORKERS = {"regions.0.workers": None, "regions.0.controlPlane.schedulable": True}
 CPS = ("cp1", "cp2", "cp3")
 
 
@@ -60,6 +62,10 @@ class Case:
 def answers(world):
     """The cluster came up, although the update had failed."""
     world.nodes = World(SOLO).nodes
+
+
+def has_longhorn(world):
+    world.addons |= {"longhorn"}
 
 
 FAILED = {"founded": False}
@@ -155,14 +161,33 @@ CASES = {
     "server joining below the others": Case(
         SOLO, {"regions.0.controlPlane.count": 3}, "k3sVersion", NEXT, lambda w: w.node("cp1", version=NEXT)
     ),
-    "back to local-path": Case(LONGHORN, {"storage": None}, "storage", "began with longhorn"),
-    "own storage removed": Case(edited(THREE, {"regions.1.storage": "longhorn"}), THREE, "storage", "hel1"),
+    "back to local-path": Case(LONGHORN, {"storage": "local-path"}, "storage", "began with longhorn"),
+    "own storage removed": Case(edited(LOCAL, {"regions.1.storage": "longhorn"}), LOCAL, "storage", "hel1"),
+    "last worker removed": Case(
+        BIG, {"regions.0.workers": None}, "regions[0].controlPlane.schedulable", "nowhere to run"
+    ),
+    "every worker tainted": Case(
+        BIG, {"regions.0.workers.taints": ["a=b:NoExecute"]}, "regions[0].controlPlane.schedulable", "nowhere"
+    ),
+    "Cilium skips a minor": Case(
+        stack(cilium={"version": "1.18.1"}), {"cilium.version": "1.20.0"}, "cilium.version", "cannot skip"
+    ),
+    "Cilium skips back": Case(SOLO, {"cilium.version": "1.18.1"}, "cilium.version", "cannot skip"),
+    "Longhorn skips a minor": Case(
+        LONGHORN, {"versions.longhorn": "1.14.0"}, "versions.longhorn", "cannot skip", has_longhorn
+    ),
+    "Longhorn goes back": Case(
+        LONGHORN, {"versions.longhorn": "1.12.0"}, "versions.longhorn", "downgraded", has_longhorn
+    ),
+    "encryption turned off": Case(
+        BIG, {"k3s.server.secrets-encryption": False}, "k3s.server.secrets-encryption", "could not read"
+    ),
     "local volume": Case(
         BIG, {"regions.0.workers.count": 1}, "discardVolumesOn", "app/db", lambda world: world.hold(db="w2")
     ),
     "all replicas": Case(
         LONGHORN,
-        {"regions.0.workers": None, "discardVolumesOn": ["other"]},
+        {**NO_WORKERS, "discardVolumesOn": ["other"]},
         "discardVolumesOn discardVolumesOn",
         "app/db",
         lambda world: world.hold("longhorn", db="w1 w2"),
@@ -190,7 +215,16 @@ CASES = {
         "regions[1].restore",
         "is new to this stack",
     ),
-    "restore over running servers": Case(SAVED, RESTORED, "regions[0].restore", "still runs"),
+    "restore over running servers": Case(
+        SAVED, RESTORED, "regions[0].restore discardVolumesOn", "still runs"
+    ),
+    "restore that deletes a survivor": Case(
+        SAVED,
+        RESTORED,
+        "discardVolumesOn",
+        f"{P}-cp3 would be deleted",
+        lambda world: world.lose("cp1", "cp2").alter("cp3", running=False),
+    ),
     "same snapshot again": Case(
         SAVED, RESTORED, "regions[0].restore", "no majority", lambda w: w.lose(*CPS).up(RESTORED).lose(*CPS)
     ),
@@ -198,7 +232,7 @@ CASES = {
         SAVED, edited(RESTORED, {"k3sVersion": FAR}), "k3sVersion", "snapshot", lambda world: world.lose(*CPS)
     ),
     "restore that drops workers": Case(
-        SAVED, edited(RESTORED, {"regions.0.workers": None}), "discardVolumesOn", "w2", lambda w: w.lose(*CPS)
+        SAVED, edited(RESTORED, NO_WORKERS), "discardVolumesOn", "w2", lambda w: w.lose(*CPS)
     ),
     "sold out": Case(
         SOLO,
@@ -231,7 +265,9 @@ CASES = {
         "out of etcd",
         first_up=FAILED | {"refused": ["cp1", "cp3"]},
     ),
-    "failed: storage": Case(LONGHORN, {"storage": None}, "storage", "began with longhorn", first_up=FAILED),
+    "failed: storage": Case(
+        LONGHORN, {"storage": "local-path"}, "storage", "began with longhorn", first_up=FAILED
+    ),
     "failed: downgrade": Case(SOLO, {"k3sVersion": OLD}, "k3sVersion", PIN, answers, first_up=FAILED),
     "no server: primary moved": Case(SOLO, stack("nbg1"), "regions[0]", "still holds", first_up=NO_SERVER),
     "no server: second moved": Case(
@@ -287,7 +323,7 @@ def test_removing_the_middle_region_prints_the_command_that_pins_the_last():
 
 BY_HAND = {
     "mesh across zones": Case(THREE, {"regions.3": {"location": "ash"}}, "regions", "across zones"),
-    "shared k3s flag": Case(BIG, {"k3s.server.secrets-encryption": True}, "k3s", "could not join"),
+    "shared k3s flag": Case(BIG, {"k3s.server.embedded-registry": True}, "k3s", "could not join"),
     "lone server lost": Case(
         SOLO, {}, "regions[0].restore", "New servers could not join it", lambda w: w.lose("cp1")
     ),
@@ -344,3 +380,10 @@ def test_a_refusal_that_no_edit_mends_says_what_to_do(case):
     assert key(refusal.path).removeprefix("sovereign:") == case.places
     assert case.word in refusal.cause
     assert refusal.fix and not refusal.edits
+
+
+@pytest.mark.parametrize("running", [True, False])
+def test_no_one_is_told_to_retire_a_region_while_a_server_holds_its_etcd(running):
+    (refusal,) = World(BIG).lose("cp1", "cp2").alter("cp3", running=running).refusals(BIG)
+    assert f"Do not delete {P}-cp3" in refusal.cause and "retire" not in refusal.cause + refusal.fix
+    assert "retire" in World(BIG).lose(*CPS).refusals(BIG)[0].fix

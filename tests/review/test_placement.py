@@ -10,6 +10,7 @@ from sovereign.review import gateway
 from sovereign.review.deployed import RecordSet
 from sovereign.review.observed import Resource
 from tests.components.test_resources import KEY
+from tests.review.test_fixes import NO_WORKERS
 from tests.review.world import HA, P, World, applied, edited, edits_of, plan_of, stack
 
 SPREAD = ["fsn1", "nbg1", "hel1"]
@@ -234,10 +235,10 @@ def test_a_delegation_covers_whole_labels_only():
 
 
 def test_a_gateway_goes_with_the_last_private_pool_of_its_zone():
-    assert refused(World(PRIVATE), stack()) == []
+    assert refused(World(PRIVATE), stack({"location": "fsn1", "controlPlane": {"schedulable": True}})) == []
     whole = stack(*PRIVATE["regions"], {"location": "ash", "stack": "prod-ash"}, gateway={})
     world = World(whole).up(whole, {"partOf": "prod", "region": "ash", "workers": {"publicAddress": False}})
-    assert refused(world, edited(whole, {"regions.0.workers": None})) == []
+    assert refused(world, edited(whole, NO_WORKERS)) == []
 
 
 def test_a_new_gateway_takes_a_size_in_stock_and_a_name_that_is_free():

@@ -79,7 +79,7 @@ def test_a_failed_first_update_is_resumed(refused, founds):
 
 def test_a_lone_server_that_never_answered_can_be_rebuilt_for_other_storage():
     world = World(stack(storage="longhorn"), founded=False)
-    verdict = world.review(SOLO, rebuild=[f"{P}-cp1"])
+    verdict = world.review(stack(storage="local-path"), rebuild=[f"{P}-cp1"])
     assert not verdict.refusals
     assert (verdict.rollouts[0].founds, verdict.rollouts[0].first_storage) == (True, "local-path")
 
@@ -123,8 +123,9 @@ def test_a_dead_region_does_not_hold_the_others():
 
 def test_a_restore_fires_once():
     world = World(SAVED).lose("cp1", "cp2").alter("cp3", running=False)
-    assert moves(world, RESTORED) == {"created": "cp1 cp2 cp3"}
-    world.up(RESTORED)
+    accepted = RESTORED | {"discardVolumesOn": [f"{P}-cp3"]}
+    assert moves(world, accepted) == {"created": "cp1 cp2 cp3"}
+    world.up(accepted)
     assert moves(world, RESTORED) == {}
     assert moves(world.up(SAVED), RESTORED) == {}
     assert not world.lose("cp1").review(RESTORED).rollouts[0].restoring
@@ -183,7 +184,8 @@ KIT_OWNED = stack(cilium={"helmRelease": {"name": "cilium"}}, flux={"helmRelease
         (SOLO, {"bootManifests": [{"url": "https://example.org/a.yaml"}]}, "does not reach fsn1"),
         (KIT_OWNED, {"cilium.values.debug.enabled": True}, "does not reach fsn1"),
         (KIT_OWNED, {"flux.version": "2.99.0"}, "does not reach fsn1"),
-        (stack(cilium={"version": "1.18.1"}), {"cilium.version": "1.20.0"}, "one minor release at a time"),
+        (SOLO, {"encryptPodTraffic": False}, "until every Cilium agent has restarted"),
+        (SOLO, {"loadBalancer.proxyProtocol": False}, "New connections fail"),
     ],
 )
 def test_what_a_run_will_do_or_leave_undone_is_said_until_it_has_run(before, change, words):

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import replace
 
+from sovereign.errors import ConfigError
 from sovereign.plan import catalog, labels, loading
 from sovereign.plan.model import Version
 from sovereign.render.addons.upgrade import WANTED
@@ -57,7 +58,10 @@ class Model:
 
     def up(self, data, rebuild=(), budget=None):
         """Returns the refusals, if there are any. `budget` is the number of changes before it is cut off."""
-        verdict = self.review(data, rebuild)
+        try:
+            verdict = self.review(data, rebuild)
+        except ConfigError as error:
+            return error.problems
         if verdict.refusals:
             return verdict.refusals
         self.rollout, self.budget, self.declared, self.switched_on = verdict.rollouts[0], budget, {}, set()

@@ -73,7 +73,9 @@ def warned(world, data):
 
 
 def test_a_fixed_pool_that_becomes_autoscaled_is_told_how_to_leave_room_for_its_pods():
-    fixed = World(edited(DATA, {"regions.0.pools.burst": {"count": 5}}))
+    fixed = World(
+        edited(DATA, {"regions.0.pools.burst": {"count": 5}, "regions.0.controlPlane.schedulable": True})
+    )
     assert warned(fixed, CAPPED) == ["To avoid that, raise autoscale.max by 5 for this run"]
     assert warned(fixed, edited(CAPPED, {"regions.0.pools.burst.autoscale.max": 10})) == []
     assert warned(fixed, DATA) == []

@@ -61,14 +61,14 @@ CASES = {
         BIG,
         "",
         "cordon cp4 cp5; drain cp4; drain cp5; "
-        "wait_healthy cp1 cp2 cp3; leave_etcd cp4; power_off cp4; forget cp4; "
-        "wait_healthy cp1 cp2 cp3; leave_etcd cp5; power_off cp5; forget cp5",
+        "wait_healthy cp1 cp2 cp3; power_off cp4; forget cp4; "
+        "wait_healthy cp1 cp2 cp3; power_off cp5; forget cp5",
     ),
     "a control-plane server is rebuilt": (
         lambda: World(BIG),
         BIG,
         "cp2",
-        "wait_healthy cp1 cp3; wait_replicas cp2; cordon cp2; drain cp2; leave_etcd cp2; power_off cp2; "
+        "wait_healthy cp1 cp3; wait_replicas cp2; cordon cp2; drain cp2; power_off cp2; "
         "forget cp2; build cp2; wait_ready cp2; uncordon cp2",
     ),
     "workers that are down are rebuilt with no wait and no drain": (
@@ -81,7 +81,7 @@ CASES = {
         lambda: World(BIG).node("cp2", ready=False),
         BIG,
         "cp2",
-        "wait_healthy cp1 cp3; cordon cp2; leave_etcd cp2; power_off cp2; forget cp2; build cp2; "
+        "wait_healthy cp1 cp3; cordon cp2; power_off cp2; forget cp2; build cp2; "
         "wait_ready cp2; uncordon cp2",
     ),
     "a forced worker is rebuilt with no drain": (

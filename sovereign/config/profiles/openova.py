@@ -63,7 +63,7 @@ def settings(config: SovereignConfig) -> Settings:
         "firewall": [{"port": "80"}, {"port": "443"}, {"port": "53"}, {"port": "53", "protocol": "udp"}],
         "ingress": "nodePorts",
         "loadBalancer": None if config.ingress == "none" else dns,
-        "bootManifests": [{"url": pins.OPENOVA_GATEWAY_API}],
+        "bootManifests": [{"url": pins.OPENOVA_MANIFEST}],
         "cilium": {
             "version": pins.OPENOVA_CILIUM,
             "values": _CILIUM,
