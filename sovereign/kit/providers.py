@@ -20,6 +20,7 @@ _OUR_CHARTS = {
     "hcloud-csi": "",
     "hcloud-cloud-controller-manager": "",
     "cluster-autoscaler": "",
+    "kured": "",
 }
 _WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "Pod")
 _ORDERS = ("ExternalSecret", "SealedSecret", "Certificate")

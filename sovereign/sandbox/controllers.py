@@ -15,7 +15,7 @@ from sovereign.sandbox.charts import APPLY, manifest
 from sovereign.sandbox.elastic import Autoscaler, CloudController
 from sovereign.sandbox.members import Members
 from sovereign.sandbox.objects import Objects
-from sovereign.sandbox.state import Json, write
+from sovereign.sandbox.state import Faults, Json, matches, write
 
 HELM = "helm.cattle.io/v1"
 UNMANAGED = "helmcharts.helm.cattle.io/unmanaged"
@@ -59,7 +59,7 @@ def new_node(machine: Json) -> Json:
     return manifest("v1", "Node", machine["name"], metadata={"labels": labels}, spec=spec)
 
 
-def node_status(machine: Json | None) -> Json:
+def node_status(machine: Json | None, faults: Faults) -> Json:
     if not machine or not machine["on"]:
         return {"conditions": [{"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"}]}
     private = machine["leases"] and machine["env"].get("NODE_ADDRESS") != "public"
@@ -68,8 +68,13 @@ def node_status(machine: Json | None) -> Json:
         "ExternalIP": machine["public"],
         "Hostname": machine["name"],
     }
+    conditions = [{"type": "Ready", "status": "True", "reason": "KubeletReady"}]
+    if machine["role"] == "server":
+        sick = matches(faults.unhealthy_voters, machine["name"])
+        reason = "Unhealthy" if sick else "MemberNotLearner"
+        conditions.append({"type": "EtcdIsVoter", "status": str(not sick), "reason": reason})
     return {
-        "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady"}],
+        "conditions": conditions,
         "nodeInfo": {"kubeletVersion": machine["version"], "bootID": machine["boot"]},
         "addresses": [{"type": kind, "address": address} for kind, address in addresses.items() if address],
     }
@@ -158,7 +163,7 @@ class Controllers(Objects):
                     await self.patch(
                         node, {"metadata": {"annotations": {ENCRYPTION: server["encryption"] or None}}}
                     )
-            await self.report(node, node_status(machines.get(owners[name])))
+            await self.report(node, node_status(machines.get(owners[name]), self.world.faults))
         self._running = {each["name"]: each for each in machines.values() if each["joined"] and each["on"]}
 
     async def _local_storage(self) -> None:

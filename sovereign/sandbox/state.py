@@ -62,6 +62,7 @@ class Faults:
     withhold_classes: list[str] = _patterns("The StorageClass CLASS, or CLASS@SERVER, does not appear.")
     fatal_settings: list[str] = _patterns("A restarted k3s exits if its config.yaml contains TEXT.")
     dead_mirrors: list[str] = _patterns("A node pulls no image if its registries.yaml contains TEXT.")
+    unhealthy_voters: list[str] = _patterns("SERVER is Ready, and reports that its etcd member is unhealthy.")
     hold_encryption: list[str] = _patterns(
         "The Job for STAGE@SERVER of the encryption of Secrets does not start."
     )

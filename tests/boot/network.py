@@ -111,14 +111,14 @@ class Network(ExitStack):
         self.callback(child.kill)
         return child
 
-    def open_socket(self, place, kind=socket.SOCK_DGRAM, protocol=0):
+    def open_socket(self, place, kind=socket.SOCK_DGRAM, protocol=0, family=socket.AF_INET):
         """A socket stays in the namespace in which it was made. Only a thread of its own goes there."""
 
         def make():
             with Path("/run/netns", self.names[place]).open() as namespace:
                 if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
                     raise OSError(os.strerror(ctypes.get_errno()))
-            return socket.socket(socket.AF_INET, kind, protocol)
+            return socket.socket(family, kind, protocol)
 
         with ThreadPoolExecutor(1) as thread:
             made = self.enter_context(thread.submit(make).result())

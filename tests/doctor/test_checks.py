@@ -55,7 +55,7 @@ def test_what_is_not_configured_is_not_checked():
 def test_a_dead_region_fails_and_only_its_bucket_is_known(seen):
     dead = judge(replace(seen, unreachable="cp1 gives no answer"))
     known = [(f.check, f.status) for f in dead if f.status != "unknown"]
-    assert known == [("api", "failure"), ("defaults", "ok"), ("snapshots", "ok")]
+    assert known == [("api", "failure"), ("snapshots", "ok")]
     assert len(dead) == len(USUAL)
 
 

@@ -324,7 +324,7 @@ from tests.doctor import healthy
 
 settings._with_secrets = lambda plan: plan
 smoke.HTTP_PORT, regions = pickle.load(sys.stdin.buffer)
-state.read = lambda name: types.SimpleNamespace(name=name, plan=healthy.plan(), regions=regions)
+state.read = lambda name: types.SimpleNamespace(name=name, plan=healthy.plan(), regions=regions, records={})
 cli.main()
 """
 

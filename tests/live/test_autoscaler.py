@@ -4,9 +4,11 @@ import pytest
 
 from sovereign.errors import SovereignError
 from sovereign.live import autoscaler
+from sovereign.plan import labels
 from sovereign.render.addons.autoscaler import CHART, DEPLOYMENT
 from sovereign.render.kube import make
 from tests.live.fake import Fake, node, pod, run
+from tests.live.test_probe import pinned, volume
 
 
 @pytest.mark.parametrize("replicas", [0, 1])
@@ -39,3 +41,34 @@ def test_it_has_not_stopped_while_its_pod_runs():
     cluster = Fake(make(*DEPLOYMENT, spec={"replicas": 1}), pod("autoscaler", on="cp1"))
     with pytest.raises(SovereignError, match="its pod on cp1 has not ended"):
         run(autoscaler.stop(cluster))
+
+
+@pytest.mark.parametrize("phase", ["Failed", "Succeeded"])
+def test_a_pod_that_a_reboot_left_behind_does_not_count(phase):
+    cluster = Fake(make(*DEPLOYMENT, spec={"replicas": 1}), pod("autoscaler", on="cp1", phase=phase))
+    run(autoscaler.stop(cluster))
+    assert cluster.named(CHART)["spec"]["replicas"] == 0
+
+
+def test_a_node_with_the_only_copy_of_a_volume_is_kept_until_that_is_gone():
+    def kept():
+        run(autoscaler.protect_volumes(cluster))
+        nodes = (cluster.named(name)["metadata"] for name in ("a", "b", "theirs", "w1"))
+        return [each["name"] for each in nodes if autoscaler.NO_SCALE_DOWN in each.get("annotations", {})]
+
+    group, theirs = (
+        {"labels": {labels.NODE_GROUP: "burst"}},
+        {"annotations": {autoscaler.NO_SCALE_DOWN: "true"}},
+    )
+    cluster = Fake(
+        *(node(name, metadata=group) for name in "ab"),
+        node("theirs", metadata=group | theirs),
+        node("w1"),
+        *(
+            volume(on, "local-path", local={}, nodeAffinity=pinned("kubernetes.io/hostname", on))
+            for on in ("a", "w1")
+        ),
+    )
+    assert kept() == ["a", "theirs"]
+    del cluster.objects["/api/v1/persistentvolumes/pv-a"]
+    assert kept() == ["theirs"]

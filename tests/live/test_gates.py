@@ -2,6 +2,7 @@ import pytest
 
 from sovereign.errors import SovereignError
 from sovereign.live import addons, charts, gates
+from sovereign.plan import labels
 from sovereign.render.inputs import ClusterHistory
 from sovereign.render.kube import BOOT_RECORD, DEFAULT_CLASS, UNMANAGED, make
 from tests.live.fake import Fake, merged, run
@@ -102,3 +103,21 @@ def test_flux_is_added_to_a_running_cluster_only_behind_the_storage_gate(monkeyp
         run(addons.prepare(cluster, found.region, found.entries, "flux"))
     assert cluster.writes == [("PATCH", "flux")]
     assert UNMANAGED not in cluster.named("flux")["metadata"].get("annotations", {})
+
+
+@pytest.mark.parametrize("theirs", [[], [{"key": "disk", "values": ["fast"]}]])
+def test_local_path_makes_no_volume_on_a_node_that_the_autoscaler_deletes(theirs):
+    def terms(region):
+        run(gates.confine_local_path(cluster, region))
+        return [
+            term["matchLabelExpressions"] for term in cluster.named("local-path").get("allowedTopologies", [])
+        ]
+
+    given = {"allowedTopologies": [{"matchLabelExpressions": theirs}]} if theirs else {}
+    cluster = Fake(storage_class("local-path", False) | given)
+    elastic = render(
+        {"location": "fsn1", "workers": {}, "pools": {"burst": {"autoscale": {"max": 3}}}}
+    ).region
+    assert terms(elastic) == terms(elastic) == [[*theirs, {"key": labels.POOL, "values": ["cp", "w"]}]]
+    assert len(cluster.writes) == 1
+    assert terms(SOLO.region) == [theirs] * bool(theirs)

@@ -84,3 +84,14 @@ def test_a_plan_takes_marked_nodes_to_the_pin_one_at_a_time_and_servers_first(ro
     assert spec["serviceAccountName"] in rendered.all("ServiceAccount")
     waits_for = ["prepare", upgrade.PLANS["control-plane"]] if role == "worker" else None
     assert spec.get("prepare", {}).get("args") == waits_for
+
+
+@pytest.mark.parametrize("servers", [1, 3, 5])
+def test_snapshots_reach_as_far_back_with_several_servers_as_with_one(servers):
+    region = {"location": "fsn1", "controlPlane": {"count": servers}}
+    now, old = render(region, **SNAPSHOTS), render(region, k3sVersion="v1.33.1+k3s1", **SNAPSHOTS)
+    assert now.all("Secret")["sovereign-etcd-snapshots"]["stringData"]["etcd-s3-retention"] == str(
+        28 * servers
+    )
+    assert "etcd-snapshot-retention" not in now.k3s("cp1")
+    assert old.k3s("cp1")["etcd-snapshot-retention"] == 28 * servers, "it reads no retention from the Secret"

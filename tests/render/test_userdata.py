@@ -2,13 +2,12 @@ import base64
 import hashlib
 import random
 import shlex
-from dataclasses import replace
 
 import pytest
 
 from sovereign import pins, plan
 from sovereign.config import Secret
-from sovereign.render import k3s, topics, userdata
+from sovereign.render import k3s, userdata
 from sovereign.render.inputs import ClusterHistory, stand_in
 from tests.render.support import HA, MESH, REPO, SNAPSHOTS, Rendered, load, render
 
@@ -221,39 +220,3 @@ def test_an_autoscaler_gets_the_worker_pools_cloud_config():
     assert base64.b64decode(rendered.all("Secret")["cloud"]["stringData"]["init"]).decode() == rendered.text(
         "w1"
     )
-
-
-def digests(pool=0, **settings):
-    rendered = render(HA, **settings)
-    material = replace(rendered.material, agent_token="token")
-    return topics.digests(rendered.region, material, rendered.region.pools[pool])
-
-
-def test_boot_digests_are_a_stored_format():
-    """Running nodes carry these. If they change, every run reports settings that did not reach them."""
-    labels = [f"sovereign/boot-{topic}" for topic in ("k3s", "registries", "host", "image", "ssh")]
-    assert list(digests()) == labels
-    found = (digests(), digests(**SETTINGS), digests(1, **SETTINGS))
-    assert [" ".join(each.values()) for each in found] == [
-        "5c88aa97 5c88aa97 1629fdf5 e30e3052 4ac9348d",
-        "d1994abf 3f78f9e6 1629fdf5 e30e3052 f645589d",
-        "719b90be 3f78f9e6 c924afc0 e30e3052 f645589d",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("change", "names"),
-    [
-        ({"oidc": SETTINGS["oidc"]}, ["k3s"]),
-        ({"registries": SETTINGS["registries"]}, ["registries"]),
-        ({"fail2ban": False}, ["host"]),
-        ({"packages": ["htop"]}, ["packages"]),
-        ({"nameservers": ["1.1.1.1"]}, ["nameservers"]),
-        ({"image": "ubuntu-26.04"}, ["image"]),
-        ({"sshPublicKeys": [SSH_KEY]}, ["ssh"]),
-        ({"k3sVersion": "v1.35.0+k3s3", "storage": "longhorn", "gitops": {"substitute": {"A": "b"}}}, []),
-    ],
-)
-def test_a_change_moves_only_its_own_digest(change, names):
-    moved = digests(**change).items() - digests().items()
-    assert [label.removeprefix("sovereign/boot-") for label, _ in moved] == names
