@@ -26,7 +26,8 @@ CRICTL = f"""#!/bin/bash
 
 
 def pod(uid):
-    return f"kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{uid.replace('-', '_')}.slice/app.scope"
+    parent = "kubepods.slice/kubepods-burstable.slice"
+    return f"{parent}/kubepods-burstable-pod{uid.replace('-', '_')}.slice/app.scope"
 
 
 class Host:

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 from sovereign import on_node
-from sovereign.render import settings_job, topics, userdata
-from sovereign.sandbox import jobs
+from sovereign.render import encryption_job, settings_job, topics, userdata
+from sovereign.render.encryption_job import FLAG, Stage
+from sovereign.sandbox import encryption, jobs
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.fleet import save_instance, unpack
 from sovereign.sandbox.state import Faults, write
@@ -308,3 +309,61 @@ def test_a_node_keeps_the_digest_of_the_image_that_it_runs(tmp_path):
     host.labels[topics.IMAGE] = "older"
     assert host.run(**GOOD) == 0
     assert f"{topics.IMAGE}=older" in load(host.file(on_node.CONFIG).read_text())["node-label"]
+
+
+def run_stage(host, stage, before=None, faults=FAULTS):
+    found, server, _ = host.rendered({"record": {}})
+    files = encryption_job.of(found.region, server, Stage(stage)).files["data"]
+    command, env = jobs.prepare(host.folder, files, host.root, faults)
+    if before:
+        write(host.folder / "bin" / before[0], jobs.SHIM.replace("\n", f"\n{before[1]}\n", 1), 0o700)
+    pod = subprocess.run(
+        command, env=env | {"SOVEREIGN_POLL": "0"}, capture_output=True, text=True, timeout=60
+    )
+    host.log = pod.stdout + pod.stderr
+    return (
+        pod.returncode,
+        [line[4:] for line in host.calls.splitlines() if line.startswith("k3s ")],
+        host.restarts,
+    )
+
+
+def test_each_stage_of_the_encryption_can_be_repeated_and_touches_no_other_file(tmp_path):
+    host = Host(tmp_path, record={}, nodeFiles=[{"path": "/etc/motd", "content": "hi"}])
+    before = host.files()
+    enabled = (0, ["etcd-snapshot save --name etcd-snapshot-before-encryption", "secrets-encrypt enable"], 0)
+    assert [run_stage(host, "enable") for _ in range(2)] == [enabled] * 2
+    assert [run_stage(host, "flag") for _ in range(2)] == [(0, [], 1), (0, [], 0)]
+    write(host.file(encryption.PROGRESS), "start")
+    assert [run_stage(host, "rotate") for _ in range(2)] == [
+        (0, ["secrets-encrypt rotate-keys"], 0),
+        (0, [], 0),
+    ]
+    assert [run_stage(host, stage) for stage in ("enable", "reload")] == [(0, [], 0), (0, [], 1)]
+    assert host.files().items() - before.items() == {(file := host.file(FLAG.path), host.files()[file])}
+
+
+def test_without_a_snapshot_the_encryption_does_not_begin(tmp_path):
+    host = Host(tmp_path, record={})
+    code, calls, _ = run_stage(
+        host, "enable", ("k3s", "[[ $1 != etcd-snapshot ]] || { echo disk full; exit 1; }")
+    )
+    assert (code, calls) == (1, []) and "disk full" in host.log
+
+
+def test_secrets_are_written_again_after_k3s_stopped_halfway(tmp_path):
+    host = Host(tmp_path, record={})
+    write(host.file(encryption.KEYS), '"identity"')
+    write(host.file(encryption.PROGRESS), "start")
+    assert run_stage(host, "rotate", faults=Faults(cut_encryption=True))[0] == 1
+    assert run_stage(host, "rotate")[:2] == (
+        0,
+        ["secrets-encrypt rotate-keys", "secrets-encrypt reencrypt --force"],
+    )
+
+
+def test_a_token_in_the_log_of_a_stage_is_hidden(tmp_path):
+    host = Host(tmp_path, record={})
+    token = host.rendered({})[0].material.server_token
+    run_stage(host, "enable", ("k3s", f"echo 'bad {token}'; exit 1"))
+    assert "bad [secret]" in host.log and token not in host.log

@@ -9,14 +9,19 @@ a new format, add a folder. All keys and secrets in the fixtures were made for t
 | `split` | The Sovereign's stack `split`, and the stack `split-hel1` of its second region |
 | `openova` | Two regions from `sovereign import tfvars`, with a bucket and a kubeconfig postback |
 | `library` | A program that declares a `Sovereign` itself |
+| `unpinned` | A stack file that names no version, with a generated Secret |
+| `elastic` | Private workers and an autoscaled pool |
+| `longhorn` | Three control-plane servers, Longhorn and snapshots |
+| `program` | A library program with a resource of its own in the cluster |
 
-Commit 7f8a2f6 made each folder, with one `pulumi up` per stack and then `sovereign sandbox stop`. The folder
+Commit 7f8a2f6 made the first four folders, and commit 035dd0d made the others through `freeze.py`. Each had
+one `pulumi up` per stack, and then its sandbox was stopped. The folder
 is the Pulumi project, and its `sandbox.tar.xz` is the sandbox's folder, which includes the Pulumi state. Each
 etcd was compacted and restored from a snapshot. Logs, plugins, shims, sockets, process ids and caches were
 left out, as were Pulumi's history and backups. So were two things that hold a local path: MinIO's
 `pool.bin`, and the `sourcePosition` of each resource in the state.
 
-Each sandbox was given a range in 127.10.0.0/16, which a new sandbox never picks. The certificates were dated
+Each sandbox was given a range below 127.16.0.0, which a new sandbox never picks. The certificates were dated
 150 days back, for machines whose clock is behind. The admin certificates last a year, so the tests renew them
 in their copy of the state. The CAs are valid until July 2051.
 
@@ -28,11 +33,14 @@ import gzip
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
+from sovereign.live.nodes import ENCRYPTION
 from tests.journeys.frozen import RELEASED, frozen, renew_admin_certificates, stacks
 from tests.journeys.harness import nodes, project
+from tests.render.support import load
 
 # The Nodes of each cluster, without the prefix. The first one is a control-plane server.
 CLUSTERS = {
@@ -40,6 +48,10 @@ CLUSTERS = {
     "mesh": ("catalyst-mesh-example-org", [["cp1", "cp2", "cp3", "w1"], ["hel1-cp1"]]),
     "split": ("catalyst-split-example-org", [["cp1"], ["hel1-cp1", "hel1-w1"]]),
     "openova": ("catalyst-quay-example-org", [["cp1", "w1"], ["hel1-1-cp1"]]),
+    "unpinned": ("catalyst-unpinned-example-org", [["cp1", "w1"]]),
+    "elastic": ("catalyst-elastic-example-org", [["cp1", "w1"]]),
+    "longhorn": ("catalyst-longhorn-example-org", [["cp1", "cp2", "cp3", "w1"]]),
+    "program": ("catalyst-program-example-org", [["cp1", "w1"]]),
 }
 QUICK = "library"
 
@@ -68,12 +80,15 @@ def is_harmless(step):
 
 
 def assert_preview_rebuilds_nothing(stack):
-    steps = json.loads(stack.pulumi("preview", "--json", "--show-sames").stdout)["steps"]
+    """Returns the preview's warnings."""
+    preview = json.loads(stack.pulumi("preview", "--json", "--show-sames").stdout)
+    steps = preview["steps"]
     assert [(s["op"], s["urn"], changed_properties(s)) for s in steps if not is_harmless(s)] == []
     # A resource with an alias has a new URN, and its old one is in `oldState`.
     planned = {step.get("oldState", step)["urn"] for step in steps}
     managed = (each for each in stored(stack) if each["custom"] and not each.get("external"))
     assert {each["urn"] for each in managed if not each["type"].startswith("pulumi:providers:")} <= planned
+    return "\n".join(each["message"] for each in preview.get("diagnostics", ()))
 
 
 def assert_clusters_answer(stack):
@@ -84,7 +99,8 @@ def assert_clusters_answer(stack):
             name: next(each["status"] for each in node["status"]["conditions"] if each["type"] == "Ready")
             for name, node in nodes(stack.sandbox, names[0]).items()
         }
-        assert ready == dict.fromkeys(names, "True")
+        assert set(ready.values()) == {"True"}
+        assert [name for name in ready if "-burst-" not in name] == names
 
 
 def cloud_ids(stack):
@@ -104,26 +120,62 @@ def identities(stack):
     return found
 
 
+def switches(stack):
+    """Pod encryption and the PROXY protocol, in each cluster and on each load balancer."""
+    prefix, clusters = CLUSTERS[stack.name]
+    charts = (
+        stack.sandbox.get(f"{prefix}-{names[0]}", "-nkube-system", "helmchart/cilium") for names in clusters
+    )
+    values = [load(chart["spec"]["valuesContent"]) for chart in charts]
+    services = stack.sandbox.resources("LoadBalancerService")
+    return (
+        [
+            (each.get("encryption"), each.get("ingressController", {}).get("enableProxyProtocol"))
+            for each in values
+        ],
+        {each["id"]: each["inputs"].get("proxyprotocol") for each in services},
+    )
+
+
+def restarts_listed(story):
+    lines = re.findall(
+        r"^ *\d+\. (?:give (.*) new settings|.* Secrets on (\S+));? .*k3s restarts", story, re.MULTILINE
+    )
+    return sum(len((given or encrypting).split(", ")) for given, encrypting in lines)
+
+
+def assert_safe_defaults(stack):
+    prefix, clusters = CLUSTERS[stack.name]
+    for server in stack.sandbox.servers().values():
+        root = Path(server["root"])
+        assert all((root / f"etc/sovereign/{script}.sh").exists() for script in ("reserve", "metadata"))
+        apt = "".join(file.read_text() for file in root.glob("etc/apt/apt.conf.d/*"))
+        assert re.findall(r'Automatic-Reboot\S* "(.*)";', apt) == ["false"]
+    for first in (f"{prefix}-{names[0]}" for names in clusters):
+        assert stack.sandbox.get(first, "-nkube-system", "daemonset/sovereign-kured")
+        mark = nodes(stack.sandbox, first)[first]["metadata"]["annotations"].get(ENCRYPTION, "")
+        # OpenOva's k3s is too old to encrypt a running cluster.
+        assert mark.startswith("reencrypt_finished") == (stack.name != "openova")
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name == QUICK else pytest.mark.full) for name in CLUSTERS]
 )
-def test_a_released_project_has_its_clusters_and_previews_with_nothing_to_rebuild(tmp_path, name):
+def test_one_update_brings_a_released_project_the_safe_defaults_and_rebuilds_nothing(tmp_path, name):
     with frozen(tmp_path, name) as stack:
         assert_clusters_answer(stack)
+        cloud, chosen = cloud_ids(stack), switches(stack)
         for each in stacks(stack):
-            assert_preview_rebuilds_nothing(each)
-
-
-@pytest.mark.full
-def test_an_update_of_the_released_mesh_keeps_its_servers_keys_and_objects(tmp_path):
-    with frozen(tmp_path, "mesh") as stack:
-        servers, cloud, before = stack.server_ids(), cloud_ids(stack), identities(stack)
-        stack.up()
-        assert stack.server_ids() == servers
-        assert cloud_ids(stack) == cloud
-        assert before <= identities(stack)
+            before, story = identities(each), assert_preview_rebuilds_nothing(each)
+            with each.watching() as changes:
+                each.up()
+            assert restarts_listed(story) == sum(op.get("restarts", 0) for op in changes) > 0, story
+            assert before <= identities(each)
+            steps, warnings = each.preview()
+            assert steps == [] and "this update will" not in warnings
+        assert (cloud_ids(stack), switches(stack)) == (cloud, chosen)
         assert_clusters_answer(stack)
-        assert stack.preview()[0] == []
+        assert_safe_defaults(stack)
 
 
 def test_a_released_state_without_clusters_previews_with_nothing_to_rebuild(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Settings reach running nodes, also those that the last release built."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,9 @@ def test_a_released_stack_loses_a_key_and_gains_a_mirror_and_snapshots(tmp_path)
         stack.set(sshPublicKeys=[stayer], registries=MIRROR, objectStorage=storage, etcdSnapshots=SNAPSHOTS)
         stack.set_secret("objectStorage.accessKey", s3.access_key)
         stack.set_secret("objectStorage.secretKey", s3.secret_key)
-        assert "give w1 new settings (registry mirrors; SSH keys); k3s restarts" in stack.preview()[1]
+        assert re.search(
+            r"give w1 new settings \(.*registry mirrors.*SSH keys.*; k3s restarts", stack.preview()[1]
+        )
         with stack.watching() as changes:
             stack.up()
         assert stack.server_ids() == ids

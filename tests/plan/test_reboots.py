@@ -7,7 +7,11 @@ import pytest
 from sovereign import plan
 from tests.plan.support import load, places, refusal, regions, settings, write
 
-FILE = "config:\n  sovereign:fqdn: t.example.org\n  sovereign:regions: [{location: fsn1}]\n  sovereign:reboots:\n"
+FILE = """config:
+  sovereign:fqdn: t.example.org
+  sovereign:regions: [{location: fsn1}]
+  sovereign:reboots:
+"""
 
 
 def minutes(window):

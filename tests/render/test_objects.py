@@ -4,7 +4,7 @@ from sovereign.config import Secret
 from sovereign.plan import labels
 from sovereign.render.addons import upgrade
 from sovereign.render.inputs import ClusterHistory
-from tests.render.support import HA, MESH, render
+from tests.render.support import HA, MESH, SNAPSHOTS, render
 
 
 def post_build(rendered, name="bootstrap-kit"):

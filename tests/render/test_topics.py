@@ -49,7 +49,7 @@ def written():
 
 
 def test_a_change_to_the_files_that_we_write_raises_their_topics_revision():
-    """Without that, running nodes never get the change. Raise the revision in topics.py, and copy both here."""
+    """Without that, running nodes never get the change. Raise it in topics.py, and copy both values here."""
     assert written() == WRITTEN
 
 

@@ -28,7 +28,7 @@ MAY_REBOOT, NOT_NEEDED, BLOCKED = 0, 1, 2
 
 
 class Kured:
-    """Its pod's files and rights: those that we render, and of the chart's own only what the sentinel uses."""
+    """Its pod's files and rights. Of the chart's own rights, it has only those that the sentinel uses."""
 
     def __init__(self, sandbox, folder):
         self.sandbox, self.folder = sandbox, folder

@@ -38,7 +38,8 @@ def test_each_node_is_drained_before_it_gets_a_taint_that_evicts():
     )
     # A sync leaves out the nodes that it names.
     assert found == (
-        "sync db1 db2; cordon db1; drain db1; sync db2; uncordon db1; cordon db2; drain db2; sync; uncordon db2"
+        "sync db1 db2; cordon db1; drain db1; sync db2; uncordon db1; "
+        "cordon db2; drain db2; sync; uncordon db2"
     )
 
 

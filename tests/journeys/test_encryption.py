@@ -1,0 +1,71 @@
+"""A released cluster's Secrets are encrypted by `pulumi up`, which is killed at each stage."""
+
+import base64
+import json
+import subprocess
+
+import pytest
+
+from sovereign import tools
+from sovereign.live.nodes import ENCRYPTION
+from sovereign.sandbox.cluster import ETCD_PORT
+from tests.journeys.frozen import frozen
+from tests.journeys.harness import nodes
+from tests.journeys.test_interrupted import kill_when, recover
+
+pytestmark = pytest.mark.full
+
+# Each run gets as far as the Job of this stage, and is killed while that waits.
+KILLS = {
+    "unpinned": ["enable@*cp1", "flag@*cp1", "rotate@*cp1", "reload@*cp1"],
+    "longhorn": ["enable@*cp1", "flag@*cp1", "flag@*cp3", "rotate@*cp1", "reload@*cp1", "reload@*cp3"],
+}
+
+
+def in_etcd(sandbox):
+    """The bytes that etcd has for the fixture's Secret."""
+    (record,) = sandbox.dir.glob("records/clusters/*.json")
+    endpoint = f"--endpoints={json.loads(record.read_text())['address']}:{ETCD_PORT}"
+    command = [tools.pinned("etcd").with_name("etcdctl"), endpoint, "get", "/registry/secrets/shop/database"]
+    return subprocess.run(
+        command, env={"ETCDCTL_API": "3"}, check=True, capture_output=True, timeout=60
+    ).stdout
+
+
+def password(sandbox, server):
+    return base64.b64decode(sandbox.get(server, "-nshop", "secret/database")["data"]["password"])
+
+
+def waits(sandbox, server, held):
+    stage, _, node = held.partition("@*")
+    found = sandbox.kubectl(server, "get", "configmaps", "-A", "-lsovereign/settings", "-ojson", check=False)
+    bundles = (json.loads(each["data"]["bundle.json"]) for each in json.loads(found or "{}").get("items", ()))
+    return any(each["stage"] == stage and each["name"].endswith(node) for each in bundles)
+
+
+def drop_jobs(sandbox, server):
+    """Otherwise the Job that the killed run left would do its stage as soon as the fault is lifted."""
+    sandbox.kubectl(server, "delete", "jobs,configmaps", "-nkube-system", "-lsovereign/settings")
+
+
+@pytest.mark.parametrize("name", KILLS)
+def test_the_next_update_finishes_an_encryption_that_was_killed_at_each_stage(tmp_path, name):
+    with frozen(tmp_path, name) as stack:
+        sandbox, ids = stack.sandbox, stack.server_ids()
+        server = f"catalyst-{name}-example-org-cp1"
+        value = password(sandbox, server)
+        assert value in in_etcd(sandbox)
+        for held in KILLS[name]:
+            with sandbox.inject(hold_encryption=[held]):
+                kill_when(stack, f"the Job for {held}", lambda held=held: waits(sandbox, server, held))
+                if held == KILLS[name][0] or held.endswith("cp3"):
+                    drop_jobs(sandbox, server)
+            recover(stack)
+        stack.up()
+        assert value not in in_etcd(sandbox) and b"k8s:enc:aescbc" in in_etcd(sandbox)
+        assert (password(sandbox, server), stack.server_ids()) == (value, ids)
+        servers = (node["metadata"] for each, node in nodes(sandbox, server).items() if "-cp" in each)
+        (mark,) = {each["annotations"][ENCRYPTION] for each in servers}
+        assert mark.startswith("reencrypt_finished") and list(sandbox.dir.glob("snapshots/*"))
+        steps, warnings = stack.preview()
+        assert steps == [] and "this update will" not in warnings
