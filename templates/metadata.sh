@@ -12,7 +12,8 @@ readers() {
   while read -r namespace app; do
     for uid in $(timeout 20 crictl pods --namespace "^$namespace\$" --label "app.kubernetes.io/name=$app" -o json |
       sed -nE 's/^ *"uid": "([0-9a-f-]+)",?$/\1/p'); do
-      printf '%s\n' kubepods*/{,*/}*"pod${uid//-/[-_]}"*
+      # systemd's driver writes the id with underscores.
+      printf '%s\n' kubepods*/{,*/}*pod{"$uid","${uid//-/_}"}*
     done
   done <"$root/etc/sovereign/metadata-readers"
 }

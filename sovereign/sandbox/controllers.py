@@ -150,7 +150,7 @@ class Controllers(Objects):
                     continue
                 await self.remove(nodes[name])
             if owners.get(name) != id:
-                node = new_node(machine) | {"status": node_status(machine)}
+                node = new_node(machine) | {"status": node_status(machine, self.world.faults)}
                 nodes[name], owners[name] = await self.api.request("POST", "/api/v1/nodes", node), id
             cluster.set_member(id, machine["role"] == "server")
             cluster.note(machine, joined=True, registered=machine["boot"], waiting="")

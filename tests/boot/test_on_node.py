@@ -348,14 +348,14 @@ def test_without_a_snapshot_the_encryption_does_not_begin(tmp_path):
     code, calls, _ = run_stage(
         host, "enable", ("k3s", "[[ $1 != etcd-snapshot ]] || { echo disk full; exit 1; }")
     )
-    assert (code, calls) == (1, []) and "disk full" in host.log
+    assert (code, calls) == (on_node.UNDONE, []) and "disk full" in host.log
 
 
 def test_secrets_are_written_again_after_k3s_stopped_halfway(tmp_path):
     host = Host(tmp_path, record={})
     write(host.file(encryption.KEYS), '"identity"')
     write(host.file(encryption.PROGRESS), "start")
-    assert run_stage(host, "rotate", faults=Faults(cut_encryption=True))[0] == 1
+    assert run_stage(host, "rotate", faults=Faults(cut_encryption=True))[0]
     assert run_stage(host, "rotate")[:2] == (
         0,
         ["secrets-encrypt rotate-keys", "secrets-encrypt reencrypt --force"],

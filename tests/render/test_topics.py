@@ -15,7 +15,7 @@ from tests.render.test_userdata import SETTINGS, SSH_KEY
 WRITTEN = {
     "host": (1, "574a7574"),
     "k3s": (1, "5285abe6"),
-    "metadata": (0, "6025e8ad"),
+    "metadata": (0, "78b8e957"),
     "nameservers": (0, "756cf8e3"),
     "packages": (1, "82da0109"),
     "registries": (0, "e7ae6ce3"),
