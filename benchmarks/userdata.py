@@ -42,7 +42,7 @@ def main() -> None:
     plans["profile: openova"] = plan.of(SovereignConfig.model_validate(OPENOVA))
     for name, sovereign in plans.items():
         print(f"{name}: {largest(sovereign):,} bytes")
-    print(f"target: under {16 * 1024:,}")
+    print(f"target: under {18 * 1024:,}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ config:
   sovereign:cilium:
     version: 1.20.3
   sovereign:gitops:
-    url: https://github.com/example/fleet
+    url: https://git.example.org/fleet
     path: ./examples/website/bootstrap-kit
     substitute:
       ACME_EMAIL: ops@example.org

@@ -11,7 +11,7 @@ config:
   sovereign:dns: {zone: example.org}
   sovereign:storage: longhorn
   sovereign:gitops:
-    url: https://github.com/example/fleet
+    url: https://git.example.org/fleet
     path: ./examples/website/bootstrap-kit
     substitute:
       ACME_EMAIL: ops@example.org

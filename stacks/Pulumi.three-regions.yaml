@@ -9,7 +9,7 @@ config:
     version: 1.20.3
     helmRelease: {name: cilium}
   sovereign:gitops:
-    url: https://github.com/example/fleet
+    url: https://git.example.org/fleet
     path: ./examples/mesh/bootstrap-kit
     substitute:
       TEAM: core

@@ -9,7 +9,8 @@ from sovereign import pins, plan
 from sovereign.plan import diagram
 
 ROOT = Path(__file__).resolve().parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md"]
 PINNED = {
     value.removeprefix("v") for name, value in vars(pins).items() if name.isupper() and isinstance(value, str)
 }
@@ -26,7 +27,7 @@ def anchors(page):
 
 
 @pytest.mark.parametrize(
-    "page", [*PAGES, *sorted(ROOT.glob("stacks/Pulumi.*.yaml"))], ids=lambda page: page.name
+    "page", [*MANUAL, *sorted(ROOT.glob("stacks/Pulumi.*.yaml"))], ids=lambda page: page.name
 )
 def test_every_version_named_is_a_pin(page):
     assert set(VERSION.findall(page.read_text())) - PINNED == set()
