@@ -27,6 +27,7 @@ POLL_SECONDS = float(os.environ.get("SOVEREIGN_POLL", "2"))
 UNDONE = 3
 CONFIG = "/etc/rancher/k3s/config.yaml"
 REGISTRIES = "/etc/rancher/k3s/registries.yaml"
+APT = "/etc/apt/apt.conf.d/90sovereign"
 KEYS = "/root/.ssh/authorized_keys"
 STATE = "/var/lib/sovereign"
 RECORD, UNDO, ORIGINALS = f"{STATE}/settings.json", f"{STATE}/settings.undo", f"{STATE}/originals"
@@ -272,6 +273,9 @@ def update(node: Node) -> str:
                 )
         if node.bundle["resolvers"] in of_k3s:
             node.restart_dns()
+    if 'Automatic-Reboot "true"' in text_of(old.get(APT)):
+        # A reboot that the timer has scheduled could fall together with one of kured's, which takes it over.
+        run("shutdown", "-c")
     write(UNDO, None)
     return f"Changed {len(changes.keys() - {RECORD})} files. k3s was {'' if restarts else 'not '}restarted."
 

@@ -2,6 +2,8 @@
 
 kured itself looks neither at other nodes nor at etcd. It runs this every minute, with the host's Python,
 from a ConfigMap that is mounted beside the pod's token. So this file may import only the standard library.
+
+With the argument `drained`, it checks the cluster's health once more, just before the reboot.
 """
 
 import json
@@ -17,6 +19,7 @@ from typing import Any
 ROOT = Path(os.environ.get("SOVEREIGN_ROOT", "/"))
 NAME, NAMESPACE = "sovereign-kured", "kube-system"
 DAEMONSETS, NODES = "/apis/apps/v1/daemonsets", "/api/v1/nodes"
+BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
 DAEMONSET = f"/apis/apps/v1/namespaces/{NAMESPACE}/daemonsets/{NAME}"
 LOCK = "weave.works/kured-node-lock"
 # The name in which an update holds the lock. No Node can have it.
@@ -70,7 +73,7 @@ def condition(node: Json, kind: str) -> Json:
     return next((each for each in node.get("status", {}).get("conditions", ()) if each["type"] == kind), {})
 
 
-def obstacles(name: str, nodes: dict[str, Json], daemonsets: list[Json]) -> Iterator[str]:
+def faults(name: str, nodes: dict[str, Json]) -> Iterator[str]:
     """Why the cluster cannot spare this node."""
     voters = [
         each
@@ -84,11 +87,30 @@ def obstacles(name: str, nodes: dict[str, Json], daemonsets: list[Json]) -> Iter
             yield f"{each} is not a healthy etcd voter ({vote.get('reason', 'k3s has not said')})"
     if name in voters and len(voters) == 2:
         yield "etcd has two voters, and needs both"
+
+
+def takes_pods(node: Json) -> bool:
+    taints = node["spec"].get("taints", ())
+    return not node["spec"].get("unschedulable") and all(t["effect"] == "PreferNoSchedule" for t in taints)
+
+
+def obstacles(name: str, nodes: dict[str, Json], daemonsets: list[Json]) -> Iterator[str]:
+    """Why kured should not begin with this node."""
+    yield from faults(name, nodes)
     # After a drain that fails, kured would lift that cordon.
     if nodes[name]["spec"].get("unschedulable"):
         yield "it is cordoned"
     for other in (each["metadata"] for each in daemonsets if is_kured(each) and not is_ours(each)):
         yield f"another kured runs as {other['namespace']}/{other['name']}"
+    ours = next(filter(is_ours, daemonsets))["spec"]["template"]["spec"]["containers"][0]
+    drains = not any(word.startswith("--drain-pod-selector") for word in ours.get("args", ()))
+    if drains and [each for each, node in nodes.items() if takes_pods(node)] == [name]:
+        # Such a drain would keep all other pods down until it timed out. Longhorn lifts its own budgets.
+        for budget in request(BUDGETS)["items"]:
+            status, where = budget.get("status", {}), "{namespace}/{name}".format_map(budget["metadata"])
+            holds = status.get("currentHealthy", 0) > status.get("disruptionsAllowed", 0)
+            if holds and not where.startswith("longhorn-system/"):
+                yield f"no other node can take the pods of the disruption budget {where}"
 
 
 def request(path: str, change: "Json | None" = None) -> Json:
@@ -109,10 +131,13 @@ def request(path: str, change: "Json | None" = None) -> Json:
         return dict(json.load(answer))
 
 
+def read_nodes() -> dict[str, Json]:
+    return {each["metadata"]["name"]: each for each in request(NODES)["items"]}
+
+
 def blocked(name: str, now: datetime) -> str:
     """Why this node may not reboot now. It is also written on the Node, for `sovereign doctor`."""
-    nodes = {each["metadata"]["name"]: each for each in request(NODES)["items"]}
-    daemonsets = request(DAEMONSETS)["items"]
+    nodes, daemonsets = read_nodes(), request(DAEMONSETS)["items"]
     ours = next(filter(is_ours, daemonsets))
     boot, before = nodes[name]["status"]["nodeInfo"]["bootID"], annotation(nodes[name], WAITING)
     note = dict(before) if before.get("boot") == boot else {"since": stamp(now), "boot": boot}
@@ -135,7 +160,8 @@ def main() -> int:
     if not (ROOT / "run/reboot-required").exists():
         return 1
     try:
-        reason = blocked(os.environ["KURED_NODE_ID"], datetime.now(UTC))
+        name = os.environ["KURED_NODE_ID"]
+        reason = "; ".join(faults(name, read_nodes())) if sys.argv[1:] else blocked(name, datetime.now(UTC))
     except (OSError, ValueError, LookupError, StopIteration) as error:
         reason = f"the cluster could not be read: {error!r}"
     if not reason:

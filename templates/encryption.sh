@@ -1,5 +1,5 @@
 #!/bin/bash
-# The two stages of the encryption of Secrets that call k3s. Either can be repeated.
+# The stages of the encryption of Secrets that restart nothing. Each can be repeated.
 set -euo pipefail
 root=${SOVEREIGN_ROOT:-}
 keys=$root/var/lib/rancher/k3s/server/cred/encryption-config.json
@@ -17,7 +17,34 @@ await_finish() { # SECONDS
   return 1
 }
 
-if [[ $1 == enable ]]; then
+# A node has no etcdctl, so this speaks gRPC itself. It prints the answer's headers.
+etcd() { # METHOD BYTE...
+  local tls=$root/var/lib/rancher/k3s/server/tls/etcd method=$1
+  shift
+  printf %b "$(printf '\\x%02x' 0 0 0 0 $# "$@")" |
+    curl -sS --http2 --noproxy '*' --max-time 300 --cacert "$tls/server-ca.crt" --cert "$tls/client.crt" \
+      --key "$tls/client.key" -H 'content-type: application/grpc' -H 'te: trailers' --data-binary @- -D - -o /dev/null \
+      "https://127.0.0.1:2379/etcdserverpb.$method" | tr -d '\r'
+}
+
+purge() {
+  local revision bytes=() answer
+  revision=$(kubectl get --raw '/api/v1/namespaces?limit=1' | grep -oE '"resourceVersion":"[0-9]+"')
+  revision=${revision%%$'\n'*} revision=${revision//[^0-9]/}
+  while ((revision > 127)); do bytes+=($((revision & 127 | 128))) revision=$((revision >> 7)); done
+  # The fields are the revision, and "physical".
+  answer=$(etcd KV/Compact 8 "${bytes[@]}" "$revision" 16 1)
+  if grep -qxE 'grpc-status: 0 *|grpc-message: .* has been compacted *' <<<"$answer"; then
+    answer=$(etcd Maintenance/Defragment)
+    ! grep -qx 'grpc-status: 0 *' <<<"$answer" || return 0
+  fi
+  echo "etcd answered: $answer"
+  return 1
+}
+
+if [[ $1 == purge ]]; then
+  purge
+elif [[ $1 == enable ]]; then
   # With the flag or a key, this stage is over, and k3s would fail on it.
   if [[ -e $root/etc/rancher/k3s/config.yaml.d/40-encryption.yaml ]] || has_key; then exit 0; fi
   # Retention prunes it in time, since its name begins like that of a scheduled snapshot.

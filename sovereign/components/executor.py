@@ -26,6 +26,7 @@ from sovereign.live.reboots import RebootLock
 from sovereign.live.waiting import together, until
 from sovereign.plan.model import Version
 from sovereign.render import settings_job
+from sovereign.render.encryption_job import Stage
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
 from sovereign.review import Rollout
 from sovereign.review import cluster as rules
@@ -176,11 +177,15 @@ class Executor:
 
     async def _encrypt(self, step: Step) -> None:
         assert step.encryption
-        if self._live:
-            self._report(f"encrypting Secrets: {step.encryption[0]} on {step.names[0]}")
-            await encryption.run(
-                self._live.client, self.plan, self.rollout.planned[step.names[0]], *step.encryption
-            )
+        if not self._live:
+            return
+        (stage, leader), client = step.encryption, self._live.client
+        self._report(f"encrypting Secrets: {stage} on {', '.join(step.names)}")
+        if stage is Stage.PURGE:
+            for problem in await encryption.purge(client, self.plan, leader):
+                self._say(problem)
+        else:
+            await encryption.run(client, self.plan, self.rollout.planned[step.names[0]], stage, leader)
 
     async def _announce(self, _: Step) -> None:
         pass

@@ -2,30 +2,31 @@
 
 import asyncio
 from collections import defaultdict
+from dataclasses import replace
 
 from lightkube.utils.quantity import parse_quantity
 
 from sovereign import sentinel
-from sovereign.live import longhorn, nodes
+from sovereign.live import charts, load, longhorn, nodes
 from sovereign.live.cluster import KubeClient, path, path_of
+from sovereign.live.encryption import PURGED
 from sovereign.live.waiting import NotYet
 from sovereign.plan.secrets import FLUX, SYSTEM
 from sovereign.render import addons
 from sovereign.render.addons import controller
-from sovereign.render.addons.model import ObjectRef
-from sovereign.render.kube import FIELD_MANAGER, UNMANAGED, Object, make
+from sovereign.render.kube import FIELD_MANAGER, Object, make
 from sovereign.review.observed import GitSource, ObservedCluster, Volume
 from sovereign.review.volumes import HetznerVolume
 
 
 async def observe(cluster: KubeClient) -> ObservedCluster:
     await cluster.context()
-    system, found, installed, kept, cilium = await asyncio.gather(
+    system, bodies, installed, kept, versions = await asyncio.gather(
         cluster.get(path("v1", "namespaces", name=SYSTEM)),
-        nodes.read(cluster),
+        cluster.items(nodes.NODES),
         _installed(cluster),
         volumes(cluster),
-        cluster.get(path_of(make(*ObjectRef.chart("cilium")))),
+        charts.versions(cluster),
     )
     if not system:
         raise NotYet(f"it has no namespace {SYSTEM} yet")
@@ -40,10 +41,10 @@ async def observe(cluster: KubeClient) -> ObservedCluster:
     )
     followed = _specs(repositories)
     services = await cluster.items(path("v1", "services")) if controller.ADDON.name in installed else []
-    managed = cilium and UNMANAGED not in cilium["metadata"].get("annotations", {})
+    loads = await load.read(cluster, bodies)
     return ObservedCluster(
         uid=system["metadata"]["uid"],
-        nodes=found,
+        nodes={each.name: replace(each, load=loads.get(each.name)) for each in map(nodes.node, bodies)},
         volumes=kept,
         addons=installed,
         pruning=frozenset(name for name, spec in ours.items() if spec["prune"]),
@@ -54,7 +55,8 @@ async def observe(cluster: KubeClient) -> ObservedCluster:
             for name, spec in ours.items()
             if (repository := followed.get(spec.get("sourceRef", {}).get("name")))
         },
-        cilium=cilium["spec"].get("version") if cilium and managed else None,
+        charts=versions,
+        purged=PURGED in system["metadata"].get("annotations", {}),
         other_kured=has_other_kured(daemonsets),
     )
 

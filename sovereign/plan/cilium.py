@@ -139,8 +139,8 @@ def _encryption(plan: Plan) -> Iterator[Problem]:
         cause = "cannot be off, because a mesh and nodes that meet at public addresses are always encrypted."
         yield DependentProblem(path, cause, "Remove it", (Edit(path),))
     elif named is not None and defaults.by_helm_value(plan.config) not in (None, named):
-        where = ("cilium", "values", "encryption", "enabled")
-        yield _removal(where, "contradicts sovereign:encryptPodTraffic.")
+        cause = "contradicts cilium.values.encryption.enabled, which this file or its profile sets."
+        yield Problem(path, cause, "Change that value, or remove this setting", (Edit(path),))
 
 
 def _against_tunnel(plan: Plan) -> Iterator[tuple[KeyPath, bool]]:

@@ -18,7 +18,6 @@ from sovereign.plan.model import Choices, repels
 T = TypeVar("T", str, bool)
 # The labels of a running cluster's record. A new cluster has None.
 Record = Mapping[str, str] | None
-UNRECORDED_LONGHORN = "1.12.1"
 NEW_CLUSTERS = (
     "This shows new clusters. Where the file leaves a setting out, a running one keeps what it has."
 )
@@ -31,9 +30,9 @@ class Default(Generic[T]):
     unrecorded: T
     """What a cluster has if its record lacks the label. This value never changes."""
 
-    def choose(self, record: Record, named: T | None, kept: Callable[[T], T] = lambda value: value) -> T:
-        if named is not None:
-            return named
+    def choose(self, record: Record, given: T | None, kept: Callable[[T], T] = lambda value: value) -> T:
+        if given is not None:
+            return given
         if record is None:
             return self.new
         if self.label not in record:
@@ -51,38 +50,39 @@ def choose(
         # Format 2 recorded only the minor release, which does not say what to keep.
         record = {key: value for key, value in record.items() if key != labels.CILIUM}
 
-    def version(label: str, pin: str, unrecorded: str, named: str | None, *, ours: bool = True) -> str:
+    def version(label: str, pin: str, unrecorded: str, given: str | None, *, ours: bool = True) -> str:
         """A chart that Flux has taken over gets no patch from us."""
         return Default(label, pin, unrecorded).choose(
-            record, named, lambda has: patched(has, pin) if ours else has
+            record, given, lambda has: patched(has, pin) if ours else has
         )
 
-    k3s_version = region.k3s_version or _named(config, "k3s_version")
+    k3s = version(labels.K3S, pins.K3S, "v1.36.4+k3s1", region.k3s_version or named(config, "k3s_version"))
     by_cilium = config.ingress == "cilium"
+    keeps_proxy = by_cilium or (record or {}).get(labels.INGRESS) == config.ingress
     return Choices(
-        k3s=version(labels.K3S, pins.K3S, "v1.36.4+k3s1", k3s_version),
+        k3s=k3s,
+        k3s_before=Default(labels.K3S, k3s, k3s).choose(record, None),
+        ingress=config.ingress,
         cilium=version(
-            labels.CILIUM, pins.CILIUM, "1.20.2", _named(cilium, "version"), ours=not cilium.helm_release
+            labels.CILIUM, pins.CILIUM, "1.20.2", named(cilium, "version"), ours=not cilium.helm_release
         ),
         flux=version(
-            labels.FLUX, pins.FLUX_CHART, "2.18.3", _named(flux, "version"), ours=not flux.helm_release
+            labels.FLUX, pins.FLUX_CHART, "2.18.3", named(flux, "version"), ours=not flux.helm_release
         ),
-        longhorn=version(
-            labels.LONGHORN, pins.LONGHORN, UNRECORDED_LONGHORN, _named(config.versions, "longhorn")
-        ),
+        longhorn=version(labels.LONGHORN, pins.LONGHORN, "1.12.1", named(config.versions, "longhorn")),
         storage=_storage(config, region, record),
         encrypt_pod_traffic=always_encrypted
         or Default(labels.POD_ENCRYPTION, True, False).choose(record, named_pod_encryption(config)),
         # Only Cilium's ingress is set up for the header by us. Any other would fail on it.
         proxy_protocol=Default(labels.PROXY_PROTOCOL, by_cilium, False).choose(
-            record, config.load_balancer.proxy_protocol, lambda has: has and by_cilium
+            record, config.load_balancer.proxy_protocol, lambda has: has and keeps_proxy
         ),
         schedulable=Default(labels.SCHEDULABLE, not has_room, not has_room).choose(
             record, region.control_plane.schedulable
         ),
         encrypted_from_birth=Default(
             labels.BORN_ENCRYPTED,
-            k3s_flags.secrets_encryption(config) is not False,
+            not k3s_flags.against_encryption(config),
             labels.was_born_encrypted(config, record or {}),
         ).choose(record, None),
     )
@@ -95,6 +95,7 @@ def recorded(choices: Choices) -> dict[str, str]:
         labels.FLUX: choices.flux,
         labels.LONGHORN: choices.longhorn,
         labels.STORAGE: choices.storage,
+        labels.INGRESS: choices.ingress,
         labels.POD_ENCRYPTION: choices.encrypt_pod_traffic,
         labels.PROXY_PROTOCOL: choices.proxy_protocol,
         labels.SCHEDULABLE: choices.schedulable,
@@ -136,10 +137,11 @@ def _storage(config: SovereignConfig, region: RegionConfig, record: Record) -> S
     new = "hcloud-volumes" if autoscaled else "local-path"
     first = (record or {}).get(labels.FIRST_STORAGE, "local-path")
     chosen = Default(labels.STORAGE, new, first).choose(
-        record, region.storage or _named(config, "storage"), lambda has: new if has == "local-path" else has
+        record, region.storage or named(config, "storage"), lambda has: new if has == "local-path" else has
     )
     return cast(StorageName, chosen)
 
 
-def _named(model: Model, name: str) -> Any:
+def named(model: Model, name: str) -> Any:
+    """The setting's value, or None if the stack file leaves it out."""
     return getattr(model, name) if name in model.model_fields_set else None

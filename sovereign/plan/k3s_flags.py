@@ -77,12 +77,14 @@ def last(config: SovereignConfig, name: str) -> Flag | None:
     return flags[-1] if flags else None
 
 
-def secrets_encryption(config: SovereignConfig) -> bool | None:
-    """What the stack file says of it, if anything. An API server with its own keys must not get k3s's."""
+def against_encryption(config: SovereignConfig) -> Flag | None:
+    """The flag that keeps k3s from encrypting Secrets. An API server with its own keys must not get k3s's."""
     if flag := last(config, SECRETS_ENCRYPTION):
-        return flag.value in TRUE
-    own_keys = any(flag.name == "kube-apiserver-arg.encryption-provider-config" for flag in given(config))
-    return False if own_keys else None
+        return None if flag.value in TRUE else flag
+    own_keys = (
+        flag for flag in given(config) if flag.name == "kube-apiserver-arg.encryption-provider-config"
+    )
+    return next(own_keys, None)
 
 
 def cluster_domain(config: SovereignConfig) -> str:

@@ -178,7 +178,10 @@ def placed(plan: Plan, problem: Problem) -> Problem:
     """Point the problem at the Sovereign's file when a region's own stack finds it in a key of that file."""
     own = {field.alias for field in RegionStackConfig.model_fields.values()}
     if plan.part and problem.path and problem.path[0] not in own:
-        return replace(problem, source=plan.sovereign_source)
+        first = " This stack gets the setting once `pulumi up` has run on the Sovereign's stack."
+        return replace(
+            problem, cause=problem.cause + first * bool(problem.edits), source=plan.sovereign_source
+        )
     return problem
 
 

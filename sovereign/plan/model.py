@@ -46,6 +46,10 @@ class Choices:
     """The settings that follow the cluster's record while the stack file leaves them out."""
 
     k3s: str
+    k3s_before: str
+    """What the servers run until this update has upgraded them."""
+    ingress: str
+    """The one that `proxy_protocol` was chosen for."""
     cilium: str
     flux: str
     longhorn: str

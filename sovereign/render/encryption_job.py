@@ -26,6 +26,8 @@ class Stage(StrEnum):
     """Have k3s add a key, and write every Secret again."""
     RELOAD = auto()
     """Restart k3s, which loads its keys only when it starts."""
+    PURGE = auto()
+    """Have etcd drop the earlier copies of Secrets, which every snapshot would otherwise hold."""
 
 
 def of(region: RegionPlan, server: ServerPlan, stage: Stage) -> NodeJob:
@@ -36,5 +38,5 @@ def of(region: RegionPlan, server: ServerPlan, stage: Stage) -> NodeJob:
         "files": [node_job.entry(FLAG)] if restarts else [],
         "must_restart": stage is Stage.RELOAD,
     }
-    # Between the last two stages, only one server can read a Secret.
+    # Between `rotate` and `reload`, only one server can read a Secret.
     return node_job.of(region, server, work, "ConfigMap")

@@ -134,11 +134,11 @@ def _metadata_files(config: SovereignConfig) -> list[HostFile]:
     readers = metadata.host_readers(config).items()
     restart = (_RELOAD, ("enable", METADATA_UNIT), ("restart", METADATA_UNIT))
     listed = "".join(f"{namespace} {app}\n" for namespace, apps in readers for app in apps)
-    file = partial(HostFile, then=restart, topic=topics.METADATA)
+    file = partial(HostFile, then=restart, topic=topics.METADATA, lasting=True)
     return [
         file(f"{ETC}/metadata-readers", listed),
-        file(f"{ETC}/metadata.sh", script("metadata"), "0700", lasting=True),
-        file(f"{UNITS}/{METADATA_UNIT}.service", verbatim("metadata.service"), lasting=True),
+        file(f"{ETC}/metadata.sh", script("metadata"), "0700"),
+        file(f"{UNITS}/{METADATA_UNIT}.service", verbatim("metadata.service")),
     ]
 
 

@@ -97,7 +97,7 @@ def chosen(region: RegionPlan, pool: PoolPlan) -> Object:
             "etcd-s3-config-secret": secrets.SNAPSHOTS,
             "etcd-snapshot-schedule-cron": snapshots.schedule,
         }
-        if Version.of(region.k3s_version).minor < _FIRST_WITH_S3_RETENTION:
+        if Version.of(region.choices.k3s_before).minor < _FIRST_WITH_S3_RETENTION:
             derived["etcd-snapshot-retention"] = region.snapshots_kept
     given = _joined(derived, config.k3s.all, config.k3s.server)
     # Only a new cluster can take this one as a plain flag. Any other needs the steps of `update.encryption`.

@@ -10,7 +10,7 @@ from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons import flux
 from sovereign.render.addons.storage import CHARTS
-from sovereign.review import encryption, node_changes, pruning
+from sovereign.review import charts, encryption, node_changes, pruning, reservations
 from sovereign.review.observed import Node, ObservedCluster
 from sovereign.review.rollout import Rollout
 
@@ -110,6 +110,8 @@ def refusals(rollout: Rollout) -> Iterator[Problem]:
         yield from pruning.refusals(rollout.region, observed)
         yield from encryption.refusals(rollout.region, observed.nodes)
         yield from node_changes.refusals(rollout)
+        yield from charts.refusals(rollout.region, observed)
+        yield from reservations.refusals(rollout)
 
 
 def left_off(rollout: Rollout) -> list[str]:

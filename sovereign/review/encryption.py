@@ -19,8 +19,7 @@ def can_migrate(version: str) -> bool:
 
 def is_wanted(region: RegionPlan) -> bool:
     """Whether the cluster is to be encrypted, and was not from its first start."""
-    turned_off = k3s_flags.secrets_encryption(region.sovereign) is False
-    return not (turned_off or region.choices.encrypted_from_birth)
+    return not (k3s_flags.against_encryption(region.sovereign) or region.choices.encrypted_from_birth)
 
 
 def reported(nodes: Mapping[str, Node]) -> dict[str, str]:
@@ -39,8 +38,9 @@ def too_old(region: RegionPlan) -> Problem:
 
 
 def refusals(region: RegionPlan, nodes: Mapping[str, Node]) -> Iterator[Problem]:
-    flag = k3s_flags.last(region.sovereign, k3s_flags.SECRETS_ENCRYPTION)
     has_keys = region.choices.encrypted_from_birth or any(reported(nodes).values())
-    if flag and flag.value not in k3s_flags.TRUE and has_keys:
-        cause = f"{region.name} encrypts its Secrets, and its API could not read them with this turned off."
+    if has_keys and (flag := k3s_flags.against_encryption(region.sovereign)):
+        cause = (
+            f"{region.name} encrypts its Secrets with k3s's key, and its API could not read them with this."
+        )
         yield Problem(flag.path, cause, "Remove it", (Edit(flag.path),))

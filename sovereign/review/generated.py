@@ -38,10 +38,8 @@ def refusals(plan: Plan, component: str, state: Deployment) -> Iterator[Problem]
             cause = " and ".join(
                 f"{k} changes from {text(old)} to {text(new)}" for k, old, new in pairs if old != new
             )
-        elif place not in stored and (
-            gone := [old for old in stored if old not in wanted and _alike(old, place)]
-        ):
-            cause = f"it takes the place of {'/'.join(gone[0])}"
+        elif place not in stored and (gone := sorted(stored.keys() - wanted.keys())):
+            cause = f"it may take the place of {'/'.join(gone[0])}"
         else:
             continue
         if value.confirm_change != (confirmation := labels.confirmation(*place, *now)):
@@ -50,11 +48,6 @@ def refusals(plan: Plan, component: str, state: Deployment) -> Iterator[Problem]
                 "Undo the edit to keep the value. If whatever uses it can take a new one, confirm this change"
             )
             yield Problem(path, cause, fix, (Edit((*path, "confirmChange"), confirmation),))
-
-
-def _alike(old: Place, new: Place) -> bool:
-    """Whether only the namespace, only the Secret's name or only the key differs."""
-    return sum(a != b for a, b in zip(old, new, strict=True)) == 1
 
 
 def _stored(plan: Plan, component: str, state: Deployment) -> dict[Place, set[Recipe]]:

@@ -69,7 +69,6 @@ def refusals(rollouts: Sequence[Rollout]) -> Iterator[Problem]:
         elif reached and rollout.restoring and pin.minor > reached.minor + 1:
             cause = f"{region.name} ran {reached}, and its snapshot cannot skip a minor release to {pin}."
             yield Problem(region.version_path, cause, "Restore it as it was", (stay,))
-        yield from _skipped_releases(rollout)
         if region.storage == "local-path" != (first := rollout.first_storage):
             cause = f"{region.name} began with {first}, so its servers have k3s's local-path disabled."
             edit = _put_back(rollout, running, lambda r: Edit(r.region.storage_path, r.first_storage))
@@ -79,40 +78,6 @@ def refusals(rollouts: Sequence[Rollout]) -> Iterator[Problem]:
                 "Keep the class that it has, or the one that it began with",
                 (edit,),
             )
-
-
-def _skipped_releases(rollout: Rollout) -> Iterator[Problem]:
-    """Cilium can also go back by one minor release. Longhorn cannot go back at all."""
-    region, record, cluster = rollout.region, rollout.record, rollout.observed.cluster
-    if not record:
-        return
-    # While Flux manages Cilium, the record does not say which version runs.
-    was_ours = labels.CILIUM in record and _label("cilium") not in record
-    if was_ours and not region.sovereign.cilium.helm_release:
-        was, now, path = record[labels.CILIUM], region.choices.cilium, ("cilium", "version")
-        if abs(_minors_between(was, now)) > 1:
-            cause = f"would take {region.name} from {was} to {now}, and Cilium cannot skip a minor release."
-            yield _one_at_a_time(path, cause, was if was.count(".") > 1 else None)
-    if cluster and "longhorn" in cluster.addons:
-        was = record.get(labels.LONGHORN, defaults.UNRECORDED_LONGHORN)
-        now, where = region.choices.longhorn, ("versions", "longhorn")
-        if defaults.numbers(now) < defaults.numbers(was):
-            cause = f"{region.name} runs {was}, and Longhorn cannot be downgraded to {now}."
-            yield Problem(where, cause, "Keep it", (Edit(where, was),))
-        elif _minors_between(was, now) > 1:
-            cause = f"would take {region.name} from {was} to {now}, and Longhorn cannot skip a minor release."
-            yield _one_at_a_time(where, cause, was)
-
-
-def _minors_between(was: str, now: str) -> int:
-    """A new major release counts as the next minor one, if it is the first of its series."""
-    (old_major, old_minor), (major, minor) = (defaults.numbers(each)[:2] for each in (was, now))
-    return minor - old_minor if major == old_major else (major - old_major) * (minor + 1)
-
-
-def _one_at_a_time(path: KeyPath, cause: str, was: str | None) -> Problem:
-    fix = "Run `pulumi up` with each minor release in between"
-    return Problem(path, cause, f"{fix}, or stay", (Edit(path, was),)) if was else Problem(path, cause, fix)
 
 
 def _put_back(rollout: Rollout, running: Sequence[Rollout], edit_of: Callable[[Rollout], Edit]) -> Edit:

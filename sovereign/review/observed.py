@@ -81,6 +81,17 @@ class Node:
     our_taints: tuple[str, ...] = ()
     our_labels: frozenset[str] = frozenset()
     """These two hold what an update has set, and so may take away."""
+    load: "Load | None" = None
+    """Set while its kubelet reserves no memory."""
+
+
+class Load(NamedTuple):
+    """What a node has, and what its pods request of that. CPU is in thousandths, and memory in MiB."""
+
+    cpu: int
+    memory: int
+    requested_cpu: int
+    requested_memory: int
 
 
 class GitSource(NamedTuple):
@@ -97,7 +108,7 @@ class GitSource(NamedTuple):
         ref = repository.get("ref", {})
         return cls(
             repository["url"].rstrip("/").removesuffix(".git"),
-            ref.get("branch", "" if "tag" in ref else "main"),
+            ref.get("branch", "main"),
             repository.get("ignore", "").strip(),
             posixpath.normpath(f"./{kustomization.get('path', '')}"),
         )
@@ -128,8 +139,10 @@ class ObservedCluster:
     """Every volume claim, as `namespace/name`."""
     sources: Mapping[str, GitSource] = field(default_factory=dict)
     """What each of our Kustomizations follows."""
-    cilium: str | None = None
-    """The version of Cilium's chart, while we manage it."""
+    charts: Mapping[str, str] = field(default_factory=dict)
+    """The versions of Cilium, Flux and Longhorn that Helm has deployed."""
+    purged: bool = False
+    """Whether etcd has lost the copies of Secrets from before their encryption."""
     other_kured: bool = False
     """Whether someone else has installed kured."""
 

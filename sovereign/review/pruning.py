@@ -27,7 +27,7 @@ def _redirected(region: RegionPlan, observed: ObservedCluster) -> Iterator[Probl
             # The repository changes first, while the Kustomization still has its old `prune`.
             if old != new and (each.prune or (key != "path" and each.name in observed.pruning)):
                 place = ("kustomizations", index - 1) if key == "path" and index else ()
-                changes["gitops", *place, key] = f"changes from {old!r} to {new!r}"
+                changes["gitops", *place, key] = f"is {new!r}, and the cluster follows {old!r}"
     confirmation = labels.confirmation(*sorted(sources.items()))
     if git.confirm_change == confirmation:
         return

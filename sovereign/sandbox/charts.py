@@ -108,9 +108,12 @@ def autoscaler(values: Json, namespace: str, nodes: int) -> Iterator[Json]:
 
 def kured(values: Json, namespace: str, nodes: int) -> Iterator[Json]:
     """Its DaemonSet holds the lock. No node reboots here."""
-    yield workload(
+    made = workload(
         "DaemonSet", values.get("fullnameOverride") or "kured", namespace, nodes, "simulated/kured"
     )
+    if selector := values.get("configuration", {}).get("drainPodSelector"):
+        made["spec"]["template"]["spec"]["containers"][0]["args"] = [f"--drain-pod-selector={selector}"]
+    yield made
 
 
 CHARTS: dict[str, Callable[[Json, str, int], Iterator[Json]]] = {

@@ -119,6 +119,13 @@ class SandboxCluster(Members):
             self.world.remember(snapshot_keys=stored | {name: self.record.get("encryption")})
         return name
 
+    def purge(self) -> None:
+        endpoint = f"--endpoints=http://{self.record['address']}:{ETCD_PORT}"
+        # A write comes first, since etcd refuses to compact twice at one revision.
+        self._etcdctl(endpoint, "put", "purged", "true")
+        self._etcdctl(endpoint, "compact", "--physical", str(self._revision()))
+        self._etcdctl(endpoint, "defrag")
+
     def _etcdctl(self, *words: str | Path) -> None:
         command = [tools.pinned("etcd").with_name("etcdctl"), *words]
         subprocess.run(command, env={"ETCDCTL_API": "3"}, check=True, capture_output=True, timeout=60)

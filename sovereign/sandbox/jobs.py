@@ -26,6 +26,8 @@ case "${0##*/} $*" in
 systemd-run*) while [[ $1 == --* ]]; do shift; done && exec setsid --wait "$@" ;;
 'systemctl show '*) if has "$BROKEN" config.yaml; then date +%N; else grep -cF "$RESTART" "$CALLS"; fi ;;
 journalctl*) echo "level=fatal msg=\"the sandbox's k3s rejects: $BROKEN\"" ;;
+'kubectl get --raw '*) echo '{"metadata":{"resourceVersion":"1"}}' ;;
+curl*) cat >/dev/null && echo 'grpc-status: 0' ;;
 kubectl*) has "$BROKEN" config.yaml || date +%N ;;
 'crictl images '*) echo '{"images": [{"repoDigests": ["docker.io/rancher/mirrored-pause@sha256:00"]}]}' ;;
 'crictl pull '*) ! has "$DEAD" registries.yaml || { echo "dial $DEAD: connection refused" >&2 && exit 1; } ;;
@@ -49,7 +51,7 @@ def prepare(
     """Returns the pod's command and environment. The shims list their calls in the folder's `calls`."""
     for name, text in (files | {"calls": ""}).items():
         write(folder / name, text)
-    for program in ("systemd-run", "systemctl", "journalctl", "kubectl", "crictl", "k3s"):
+    for program in ("systemd-run", "systemctl", "journalctl", "kubectl", "crictl", "k3s", "curl", "shutdown"):
         write(folder / "bin" / program, SHIM, 0o700)
     return [sys.executable, "-I", str(folder / "on_node.py"), "start"], {
         "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
@@ -90,6 +92,8 @@ async def run(cluster: Members, api: KubeClient, machine: Json, job: Json) -> Js
     cluster.restarts += restarts * (machine["role"] == "server")
     if "k3s etcd-snapshot save" in calls:
         cluster.snapshot()
+    if "/Defragment" in calls:
+        cluster.purge()
     if "k3s secrets-encrypt" in calls:
         await encryption.follow(cluster, api, machine)
     if restarts and machine["role"] == "server":

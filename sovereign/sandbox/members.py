@@ -37,6 +37,10 @@ class Members:
         """Takes one of etcd, and returns its name."""
         raise NotImplementedError
 
+    def purge(self) -> None:
+        """Compacts and defragments etcd."""
+        raise NotImplementedError
+
     async def restart_api(self) -> None:
         """Starts the API server again, with the key that the record has now."""
         raise NotImplementedError

@@ -17,6 +17,7 @@ _STORIES = {
     Stage.FLAG: "turn on the encryption of Secrets on {}; k3s restarts",
     Stage.ROTATE: "encrypt every Secret, through {}",
     Stage.RELOAD: "load the key for Secrets on {}; k3s restarts",
+    Stage.PURGE: "compact and defragment etcd on {}, to remove the old copies of Secrets",
 }
 
 
@@ -49,7 +50,7 @@ def _add_steps(draft: Draft, marks: dict[str, str]) -> None:
     leader = (*ahead, *servers)[0]
     done = marks.get(leader, "").startswith(FINISHED)
     if done and len(set(marks.values())) == 1:
-        return None
+        return _purge(draft, leader)
     if not encryption.can_migrate(region.k3s_version):
         return draft.add(Action.WARN, problem=encryption.too_old(region))
     if down := [name for name in servers if name not in draft.working]:
@@ -58,20 +59,31 @@ def _add_steps(draft: Draft, marks: dict[str, str]) -> None:
     others = [name for name in servers if name != leader]
     if done:
         stale = [name for name in others if marks.get(name) != marks[leader]]
-        return _stage(draft, Stage.RELOAD, leader, [leader, *stale] if stale == others else stale)
+        _stage(draft, Stage.RELOAD, leader, [leader, *stale] if stale == others else stale)
+        return _purge(draft, leader)
     if not ahead:
         _stage(draft, Stage.ENABLE, leader, [leader])
     if not marks.get(leader, "").startswith(ACTIVE):
         # A snapshot can bring back a Node that reports a flag which its new server lacks, so none is skipped.
         _stage(draft, Stage.FLAG, leader, [leader, *others], quiet=ahead)
     _stage(draft, Stage.ROTATE, leader, [leader])
-    return _stage(draft, Stage.RELOAD, leader, [leader, *others])
+    _stage(draft, Stage.RELOAD, leader, [leader, *others])
+    return _purge(draft, leader)
+
+
+def _purge(draft: Draft, leader: str) -> None:
+    cluster, servers = draft.observed.cluster, [server.name for server in draft.region.control_plane]
+    if cluster and not cluster.purged and draft.working.issuperset(servers):
+        draft.add(Action.WAIT_HEALTHY, servers)
+        draft.add(Action.ENCRYPT, servers, _STORIES[Stage.PURGE], encryption=(Stage.PURGE, leader))
 
 
 def _stage(draft: Draft, stage: Stage, leader: str, names: Sequence[str], quiet: Sequence[str] = ()) -> None:
     """`quiet` lists the servers on which the stage should have nothing to do."""
     servers = [server.name for server in draft.region.control_plane]
     pause = ", and the API is down meanwhile" * (len(servers) == 1 and stage in (Stage.FLAG, Stage.RELOAD))
+    if stage is Stage.ROTATE and len(servers) > 1:
+        pause = "; requests for Secrets can fail until every server has restarted"
     for name in names:
         draft.add(Action.WAIT_HEALTHY, servers)
         story = "" if name in quiet else _STORIES[stage] + pause

@@ -13,7 +13,7 @@ from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons.upgrade import WANTED
 from sovereign.render.objects import AFTER_BOOT, BEFORE_BOOT, BEFORE_UPGRADE
-from sovereign.review import Rollout, node_changes
+from sovereign.review import Rollout, node_changes, reservations
 from sovereign.review import cluster as rules
 from sovereign.update import encryption, retirement
 from sovereign.update.draft import Draft
@@ -96,7 +96,7 @@ def _converge(draft: Draft) -> None:
 
 def _apply(draft: Draft) -> None:
     region, cluster = draft.region, draft.observed.cluster
-    was, now = cluster and cluster.cilium, region.choices.cilium
+    was, now = cluster and cluster.charts.get("cilium"), region.choices.cilium
     changes = was not in (None, now) and not region.sovereign.cilium.helm_release
     draft.add(
         Action.APPLY, AFTER_BOOT, f"take Cilium from {was} to {now}; its pods restart" if changes else ""
@@ -191,7 +191,7 @@ def _steady(draft: Draft) -> None:
 
 
 def _settings(draft: Draft) -> None:
-    """Pods outlive a restart of k3s, so no node is drained for it."""
+    """Pods outlive a restart of k3s, so only a node that is too full for its reservations is drained."""
     rollout, servers = draft.rollout, _names(draft.region.control_plane)
     due = {name: found for name in rollout.serving if (found := rollout.settings_due(name))}
     restarting = [name for name, found in due.items() if topics.restarts_k3s(found)]
@@ -218,7 +218,14 @@ def _settings(draft: Draft) -> None:
                 effect = "k3s restarts" if restarts else "k3s keeps running"
                 effect += ", and the API is down meanwhile" if restarts and servers == batch else ""
                 story = f"give {{}} new settings ({topics.describe(found)}); {effect}"
-                draft.add(Action.SETTINGS, batch, story)
+                # A kubelet that restarts with less to give would stop pods, against any disruption budget.
+                full = [name for name in batch if reservations.is_overfull(rollout, name)]
+                draft.add(Action.SETTINGS, [name for name in batch if name not in full], story)
+                for name in full:
+                    draft.take_out([rollout.serving[name]], "reserve memory on")
+                    draft.add(Action.SETTINGS, [name], story)
+                    draft.add(Action.UNCORDON, [name])
+                    draft.working.add(name)
 
 
 def _resize(draft: Draft) -> None:

@@ -367,3 +367,10 @@ def test_a_token_in_the_log_of_a_stage_is_hidden(tmp_path):
     token = host.rendered({})[0].material.server_token
     run_stage(host, "enable", ("k3s", f"echo 'bad {token}'; exit 1"))
     assert "bad [secret]" in host.log and token not in host.log
+
+
+def test_a_reboot_that_the_old_timer_has_scheduled_is_called_off(tmp_path):
+    host = Host(tmp_path)
+    host.file(on_node.APT).write_text('Unattended-Upgrade::Automatic-Reboot "true";\n')
+    assert host.run(due=[topics.HOST]) == 0 and "shutdown -c" in host.calls
+    assert host.run(securityUpgrades=False) == 0 and "shutdown" not in host.calls

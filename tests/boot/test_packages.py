@@ -110,6 +110,7 @@ def test_a_running_node_installs_a_changed_list_with_files_that_outlast_an_undo(
     assert "Type=oneshot" in files["/etc/systemd/system/sovereign-packages.service"].content.split()
     assert {path.rpartition("/")[2] for path, file in files.items() if file.lasting} == {
         "lib.sh",
+        "metadata-readers",
         "metadata.sh",
         "sovereign-metadata.service",
         "packages.sh",

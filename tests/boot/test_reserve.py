@@ -3,6 +3,7 @@
 import pytest
 
 from sovereign.render import host
+from sovereign.review import reservations
 from tests.render.support import HA, load
 
 
@@ -49,3 +50,13 @@ def test_a_resized_server_gets_its_new_reservation(boot):
 )
 def test_what_the_operator_has_set_stays(boot, flags, left):
     assert list(reserved(boot("cp1", k3s={"all": {"kubelet-arg": flags}}), 4, "server")) == left
+
+
+@pytest.mark.parametrize(("server", "role"), [("cp1", "server"), ("w1", "agent")])
+def test_the_preview_computes_what_the_node_does(boot, server, role):
+    machine = boot(server, HA)
+    for gib in (1, 2, 4, 16, 192):
+        cpu, memory = reservations.reserved(gib * 1024, control_plane=role == "server")
+        found = reserved(machine, gib, role)
+        assert found["kube-reserved"] == f"cpu={cpu}m,memory={memory}Mi"
+        assert f"memory.available<{reservations.EVICTION_MIB}Mi" in found["eviction-hard"]

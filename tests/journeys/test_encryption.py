@@ -17,8 +17,16 @@ pytestmark = pytest.mark.full
 
 # Each run gets as far as the Job of this stage, and is killed while that waits.
 KILLS = {
-    "unpinned": ["enable@*cp1", "flag@*cp1", "rotate@*cp1", "reload@*cp1"],
-    "longhorn": ["enable@*cp1", "flag@*cp1", "flag@*cp3", "rotate@*cp1", "reload@*cp1", "reload@*cp3"],
+    "unpinned": ["enable@*cp1", "flag@*cp1", "rotate@*cp1", "reload@*cp1", "purge@*cp1"],
+    "longhorn": [
+        "enable@*cp1",
+        "flag@*cp1",
+        "flag@*cp3",
+        "rotate@*cp1",
+        "reload@*cp1",
+        "reload@*cp3",
+        "purge@*cp2",
+    ],
 }
 
 
@@ -30,6 +38,10 @@ def in_etcd(sandbox):
     return subprocess.run(
         command, env={"ETCDCTL_API": "3"}, check=True, capture_output=True, timeout=60
     ).stdout
+
+
+def snapshot(sandbox, server):
+    return (sandbox.dir / "snapshots" / sandbox.snapshot(server)).read_bytes()
 
 
 def password(sandbox, server):
@@ -54,7 +66,7 @@ def test_the_next_update_finishes_an_encryption_that_was_killed_at_each_stage(tm
         sandbox, ids = stack.sandbox, stack.server_ids()
         server = f"catalyst-{name}-example-org-cp1"
         value = password(sandbox, server)
-        assert value in in_etcd(sandbox)
+        assert value in in_etcd(sandbox) and value in snapshot(sandbox, server)
         for held in KILLS[name]:
             with sandbox.inject(hold_encryption=[held]):
                 kill_when(stack, f"the Job for {held}", lambda held=held: waits(sandbox, server, held))
@@ -63,9 +75,10 @@ def test_the_next_update_finishes_an_encryption_that_was_killed_at_each_stage(tm
             recover(stack)
         stack.up()
         assert value not in in_etcd(sandbox) and b"k8s:enc:aescbc" in in_etcd(sandbox)
+        assert value not in snapshot(sandbox, server), "a snapshot also has etcd's history and its free pages"
         assert (password(sandbox, server), stack.server_ids()) == (value, ids)
         servers = (node["metadata"] for each, node in nodes(sandbox, server).items() if "-cp" in each)
         (mark,) = {each["annotations"][ENCRYPTION] for each in servers}
-        assert mark.startswith("reencrypt_finished") and list(sandbox.dir.glob("snapshots/*"))
+        assert mark.startswith("reencrypt_finished")
         steps, warnings = stack.preview()
         assert steps == [] and "this update will" not in warnings

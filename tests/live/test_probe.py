@@ -1,6 +1,7 @@
 import pytest
 
 from sovereign.live import probe
+from sovereign.live.cluster import ApiError
 from sovereign.live.waiting import NotYet
 from sovereign.render.kube import make
 from sovereign.review.observed import Volume
@@ -74,3 +75,14 @@ def test_only_what_we_installed_is_taken_for_ours():
 def test_an_api_without_its_system_namespace_is_not_up_yet():
     with pytest.raises(NotYet):
         run(probe.observe(Fake()))
+
+
+def test_a_server_that_cannot_read_secrets_yet_does_not_stop_the_run_that_would_mend_it():
+    class Halfway(Fake):
+        async def request(self, method, path, *more, **query):
+            if path.endswith("/secrets"):
+                raise ApiError("identity transformer tried to read encrypted data", 500)
+            return await super().request(method, path, *more, **query)
+
+    system = make("v1", "Namespace", None, "kube-system", metadata={"uid": "u"})
+    assert run(probe.observe(Halfway(system, node("cp1")))).charts == {}

@@ -81,7 +81,12 @@ def test_each_region_follows_its_own_record():
     assert [region.choices.proxy_protocol for region in plan.regions] == [False, True]
 
 
-@pytest.mark.parametrize("record", [None, {labels.PROXY_PROTOCOL: "true"}])
+def test_another_ingress_that_was_given_the_proxy_header_keeps_it():
+    record = defaults.recorded(choices(None, ingress="nodePorts", loadBalancer={"proxyProtocol": True}))
+    assert choices(record, ingress="nodePorts").proxy_protocol
+
+
+@pytest.mark.parametrize("record", [None, {labels.PROXY_PROTOCOL: "true", labels.INGRESS: "cilium"}])
 def test_another_ingress_gets_no_proxy_header_unasked(record):
     assert not choices(record, ingress="nodePorts").proxy_protocol
 

@@ -95,3 +95,8 @@ def test_snapshots_reach_as_far_back_with_several_servers_as_with_one(servers):
     )
     assert "etcd-snapshot-retention" not in now.k3s("cp1")
     assert old.k3s("cp1")["etcd-snapshot-retention"] == 28 * servers, "it reads no retention from the Secret"
+
+
+def test_servers_keep_their_retention_until_they_have_been_upgraded():
+    upgrading = render(k3sVersion="v1.35.3+k3s1", record={labels.K3S: "v1.34.1_k3s1"}, **SNAPSHOTS)
+    assert upgrading.k3s("cp1")["etcd-snapshot-retention"] == 28

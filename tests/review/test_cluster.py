@@ -164,6 +164,7 @@ def test_the_records_labels_are_a_stored_format():
         "flux": pins.FLUX_CHART,
         "longhorn": pins.LONGHORN,
         "storage": "local-path",
+        "ingress": "cilium",
         "encrypt-pod-traffic": "true",
         "proxy-protocol": "true",
         "schedulable": "true",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from sovereign import pins
 from sovereign.errors import Source, key
 from tests.review.world import (
     BACKUPS,
@@ -64,8 +65,8 @@ def answers(world):
     world.nodes = World(SOLO).nodes
 
 
-def has_longhorn(world):
-    world.addons |= {"longhorn"}
+def runs(**charts):
+    return lambda world: world.more.update(charts={"cilium": pins.CILIUM} | charts)
 
 
 FAILED = {"founded": False}
@@ -169,16 +170,15 @@ CASES = {
     "every worker tainted": Case(
         BIG, {"regions.0.workers.taints": ["a=b:NoExecute"]}, "regions[0].controlPlane.schedulable", "nowhere"
     ),
-    "Cilium skips a minor": Case(
-        stack(cilium={"version": "1.18.1"}), {"cilium.version": "1.20.0"}, "cilium.version", "cannot skip"
-    ),
-    "Cilium skips back": Case(SOLO, {"cilium.version": "1.18.1"}, "cilium.version", "cannot skip"),
+    "Cilium skips a minor": Case(SOLO, {"cilium.version": "1.22.0"}, "cilium.version", "cannot skip", runs()),
+    "Cilium skips back": Case(SOLO, {"cilium.version": "1.18.1"}, "cilium.version", "cannot skip", runs()),
+    "Cilium ahead of the record": Case(SOLO, {}, "cilium.version", "is left out", runs(cilium="1.21.1")),
+    "Cilium behind the record": Case(SOLO, {}, "cilium.version", "is left out", runs(cilium="1.19.5")),
+    "Flux ahead of the record": Case(SOLO, {}, "flux.version", "is left out", runs(flux="2.18.99")),
     "Longhorn skips a minor": Case(
-        LONGHORN, {"versions.longhorn": "1.14.0"}, "versions.longhorn", "cannot skip", has_longhorn
+        LONGHORN, {"versions.longhorn": "1.14.0"}, "versions.longhorn", "cannot skip", runs(longhorn="1.12.1")
     ),
-    "Longhorn goes back": Case(
-        LONGHORN, {"versions.longhorn": "1.12.0"}, "versions.longhorn", "downgraded", has_longhorn
-    ),
+    "Longhorn goes back": Case(LONGHORN, {}, "versions.longhorn", "downgraded", runs(longhorn="1.13.0")),
     "encryption turned off": Case(
         BIG, {"k3s.server.secrets-encryption": False}, "k3s.server.secrets-encryption", "could not read"
     ),
@@ -387,3 +387,13 @@ def test_no_one_is_told_to_retire_a_region_while_a_server_holds_its_etcd(running
     (refusal,) = World(BIG).lose("cp1", "cp2").alter("cp3", running=running).refusals(BIG)
     assert f"Do not delete {P}-cp3" in refusal.cause and "retire" not in refusal.cause + refusal.fix
     assert "retire" in World(BIG).lose(*CPS).refusals(BIG)[0].fix
+
+
+def test_a_mistyped_version_that_never_installed_can_be_corrected():
+    mistyped = stack(storage="longhorn", cilium={"version": "1.30.3"}, versions={"longhorn": "1.12.11"})
+    assert (
+        World(mistyped).refusals(
+            mistyped | {"cilium": {"version": "1.20.3"}, "versions": {"longhorn": "1.12.1"}}
+        )
+        == []
+    )

@@ -32,9 +32,12 @@ def refusals(data, state=None):
         ({f"{VALUE}.generate": 40}, "generate changes from 32 to 40"),
         ({f"{VALUE}.base64": True}, "base64 changes from false to true"),
         ({f"{VALUE}.perRegion": True}, "perRegion changes from false to true"),
-        ({"secrets.0.name": "database"}, "takes the place of shop/db/password"),
-        ({"secrets.0.namespace": "store"}, "takes the place of shop/db/password"),
-        ({"secrets.0.data": {"secret": {"generate": 32}}}, "takes the place of shop/db/password"),
+        (
+            {"secrets.0.name": "database", "secrets.0.namespace": "store"},
+            "take the place of shop/db/password",
+        ),
+        ({"secrets.0.namespace": "store"}, "take the place of shop/db/password"),
+        ({"secrets.0.data": {"secret": {"generate": 32}}}, "take the place of shop/db/password"),
     ],
 )
 def test_it_is_refused_until_it_is_confirmed(change, words):

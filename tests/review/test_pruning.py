@@ -49,6 +49,7 @@ def test_a_confirmation_allows_no_later_change():
     ("before", "after"),
     [
         ({"gitops.tag": "v1"}, {"gitops.tag": "v2"}),
+        ({}, {"gitops.tag": "v1"}),
         ({"gitops.commit": "a" * 40}, {"gitops.commit": "b" * 40}),
         (
             {},
@@ -60,7 +61,7 @@ def test_a_confirmation_allows_no_later_change():
         ),
         ({}, {"gitops.path": "./other", "gitops.prune": False}),
     ],
-    ids=["tag", "commit", "spelling", "no pruning"],
+    ids=["tag", "first tag", "commit", "spelling", "no pruning"],
 )
 def test_an_ordinary_step_needs_no_confirmation(before, after):
     assert running(edited(DATA, before)).refusals(edited(DATA, after)) == []

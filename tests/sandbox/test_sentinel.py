@@ -40,7 +40,7 @@ class Kured:
         apply(sandbox, *ours, *charts.kured(RENDERED.values(sentinel.NAME), "kube-system", 1))
         for words in (
             f"serviceaccount {sentinel.NAME}",
-            "clusterrole chart --verb=patch --resource=nodes,daemonsets",
+            "clusterrole chart --verb=get,patch --resource=nodes,daemonsets",
             f"clusterrolebinding chart --clusterrole=chart --serviceaccount=kube-system:{sentinel.NAME}",
         ):
             sandbox.kubectl("cp1", "-nkube-system", "create", *words.split())
@@ -53,11 +53,13 @@ class Kured:
         (folder / "sentinel.py").write_text(ours[0]["data"]["sentinel.py"])
         (folder / "run").mkdir()
 
-    def ask(self, node, *, needed=True, port=None):
+    def ask(self, node, *, needed=True, port=None, kind="rebootSentinelCommand"):
         """Returns the command's exit code, and keeps what it printed."""
         flag = self.folder / "run/reboot-required"
         flag.touch() if needed else flag.unlink(missing_ok=True)
-        command = RENDERED.values(sentinel.NAME)["configuration"]["rebootSentinelCommand"]
+        command = RENDERED.values(sentinel.NAME)["configuration"][kind]
+        command = command.replace("/bin/systemctl reboot", "echo rebooting")
+        assert "systemctl" not in command
         command = command.replace("/sovereign/", f"{self.folder}/").replace(
             "/usr/bin/python3", sys.executable
         )
@@ -156,6 +158,43 @@ def test_a_drain_that_failed_is_tried_again_in_the_next_window(pod, hours, code)
     assert pod.ask("w1") == code
 
 
+def test_a_voter_that_fails_during_the_drain_calls_the_reboot_off(pod):
+    pod.lock("cp1")
+    pod.sandbox.kubectl("cp1", "cordon", "cp1")
+    with pod.sandbox.inject(unhealthy_voters=["cp3"]):
+        assert pod.ask("cp1", kind="rebootCommand") == BLOCKED and "rebooting" not in pod.said
+    assert (pod.ask("cp1", kind="rebootCommand"), pod.said) == (0, "rebooting\n")
+    pod.sandbox.kubectl("cp1", "uncordon", "cp1")
+
+
+@contextmanager
+def only_node_with_a_budget(sandbox, node):
+    """The budget needs one of its two pods. No controller runs here, so this writes its status."""
+    sandbox.kubectl("cp1", "taint", "node", node, "a-")
+    sandbox.kubectl("cp1", "create", "pdb", "shop", "--selector=app=shop", "--min-available=1")
+    status = json.dumps({"status": {"currentHealthy": 2, "disruptionsAllowed": 1}})
+    sandbox.kubectl("cp1", "patch", "pdb/shop", "--subresource=status", "--type=merge", "-p", status)
+    yield
+    sandbox.kubectl("cp1", "delete", "pdb/shop")
+    sandbox.kubectl("cp1", "taint", "node", node, "a=b:NoSchedule")
+
+
+def test_a_drain_that_cannot_end_does_not_begin(pod):
+    with only_node_with_a_budget(pod.sandbox, "w1"):
+        assert pod.ask("w1") == BLOCKED and "default/shop" in pod.said
+        assert pod.ask("cp1") == MAY_REBOOT
+
+
+def test_kureds_token_can_change_its_lock_and_not_its_pods(pod):
+    def patch(change):
+        account = f"--as=system:serviceaccount:kube-system:{sentinel.NAME}"
+        words = ("patch", *OURS, account, "--dry-run=server", "-p", json.dumps(change))
+        return pod.sandbox.run("kubectl", f"--kubeconfig={pod.sandbox.kubeconfig('cp1')}", *words)
+
+    assert patch({"metadata": {"annotations": {sentinel.LOCK: "{}"}}}).returncode == 0
+    assert "may change only its lock" in patch({"spec": {"template": {"spec": {"hostPID": True}}}}).stderr
+
+
 def test_no_node_reboots_beside_another_kured_or_without_an_answer(pod):
     apply(pod.sandbox, charts.workload("DaemonSet", "theirs", "default", image="example.org/kured:1.20.0"))
     assert pod.ask("w1") == BLOCKED and "default/theirs" in pod.said
@@ -210,4 +249,6 @@ def test_one_of_two_voters_stays_up_and_a_lone_node_reboots(pod):
         assert pod.ask("cp1") == code
     pod.sandbox.delete("cp2")
     remove(pod.sandbox, "node/cp2")
-    assert (list(nodes(pod.sandbox)), pod.ask("cp1")) == (["cp1"], MAY_REBOOT)
+    apply(pod.sandbox, *charts.kured(render().values(sentinel.NAME), "kube-system", 1))
+    with only_node_with_a_budget(pod.sandbox, "cp1"):
+        assert (list(nodes(pod.sandbox)), pod.ask("cp1")) == (["cp1"], MAY_REBOOT)

@@ -6,11 +6,11 @@ import pytest
 
 from sovereign.plan import labels
 from tests.review.test_fixes import BIG, CPS, SOLO
-from tests.review.world import NEXT, OLD, World, edited
+from tests.review.world import NEXT, OLD, World, applied, edited, edits_of
 from tests.update.test_planner import steps
 
 START, ACTIVE, DONE = "start-a", "reencrypt_active-a", "reencrypt_finished-b"
-FLAG, RELOAD = "flag cp1; flag cp2; flag cp3", "reload cp1; reload cp2; reload cp3"
+FLAG, RELOAD = "flag cp1; flag cp2; flag cp3", "reload cp1; reload cp2; reload cp3; purge cp1"
 
 
 def older(data, *marks):
@@ -41,10 +41,10 @@ def warnings(world, data):
         ((START,), f"{FLAG}; rotate cp1; {RELOAD}"),
         ((START, START, START), f"{FLAG}; rotate cp1; {RELOAD}"),
         ((ACTIVE, START, START), f"rotate cp1; {RELOAD}"),
-        ((START, ACTIVE, START), "rotate cp2; reload cp2; reload cp1; reload cp3"),
+        ((START, ACTIVE, START), "rotate cp2; reload cp2; reload cp1; reload cp3; purge cp1"),
         ((DONE, START, START), RELOAD),
-        ((DONE, DONE, START), "reload cp3"),
-        ((DONE, DONE, DONE), ""),
+        ((DONE, DONE, START), "reload cp3; purge cp1"),
+        ((DONE, DONE, DONE), "purge cp1"),
         (("prepare-c", DONE, DONE), ""),
     ],
 )
@@ -80,12 +80,13 @@ def test_a_k3s_that_is_too_old_is_encrypted_by_the_run_that_upgrades_it_far_enou
     data = SOLO | {"k3sVersion": OLD}
     assert stages(older(data), data) == "" and "cannot change that" in warnings(older(data), data)[0]
     order = [step.action for step in steps(older(data), SOLO) if step.action in ("upgrade", "encrypt")]
-    assert order == ["upgrade", *["encrypt"] * 4]
+    assert order == ["upgrade", *["encrypt"] * 5]
 
 
 def test_what_was_begun_is_finished_before_anything_else_restarts_k3s():
     found = steps(older(BIG, DONE, DONE, START), BIG | {"k3sVersion": NEXT})
-    assert [step.action for step in found if step.action in ("upgrade", "encrypt")][:2] == [
+    assert [step.action for step in found if step.action in ("upgrade", "encrypt")][:3] == [
+        "encrypt",
         "encrypt",
         "upgrade",
     ]
@@ -93,4 +94,13 @@ def test_what_was_begun_is_finished_before_anything_else_restarts_k3s():
 
 def test_servers_that_join_in_the_same_run_take_part():
     assert stages(older(SOLO), BIG) == f"enable cp1; {FLAG}; rotate cp1; {RELOAD}"
-    assert stages(older(SOLO, DONE), BIG) == ""
+    finished = older(SOLO, DONE)
+    finished.more = {"purged": True}
+    assert stages(finished, BIG) == ""
+
+
+def test_keys_of_the_operators_own_cannot_take_the_place_of_k3ss():
+    own = edited(BIG, {"k3s.server.kube-apiserver-arg": ["encryption-provider-config=/etc/keys"]})
+    assert older(BIG).refusals(own) == [] and stages(older(BIG), own) == ""
+    for world in (World(BIG), older(BIG, DONE, START, START)):
+        assert world.refusals(applied(own, edits_of(refusals := world.refusals(own)))) == [] != refusals

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from sovereign import pins
 from sovereign.plan import RegionPlan, labels
+from sovereign.plan.model import Version
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons.model import Addon, Phase, Released, Stage
 from sovereign.render.inputs import ResolvedInputs
@@ -14,6 +15,10 @@ from sovereign.sentinel import NAME
 # How long kured keeps the lock after a node is back, so that its pods and its etcd member can settle.
 SETTLE_SECONDS = 120
 _SENTINEL, _MOUNT = f"{NAME}-sentinel", "/sovereign"
+# kured runs its commands among the host's mounts, from where its own are under /proc.
+_COMMAND = f"/usr/bin/python3 -I /proc/$PPID/root{_MOUNT}/sentinel.py"
+# Earlier releases of Kubernetes have no admission policies.
+_FIRST_WITH_POLICIES = 30
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -22,7 +27,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     # The chart's own role lets kured read one Node and one DaemonSet, and the sentinel lists them.
     rules = [
         {"apiGroups": [group], "resources": [plural], "verbs": ["list"]}
-        for group, plural in (("", "nodes"), ("apps", "daemonsets"))
+        for group, plural in (("", "nodes"), ("apps", "daemonsets"), ("policy", "poddisruptionbudgets"))
     ]
     binding = make(
         f"{_RBAC}/v1",
@@ -43,8 +48,33 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         values=values(region),
     )
     role = make(f"{_RBAC}/v1", "ClusterRole", None, _SENTINEL, rules=rules)
-    for body in (make("v1", "ConfigMap", SYSTEM, _SENTINEL, data=script), role, binding, chart):
+    policy = _policy() if Version.of(region.k3s_version).minor >= _FIRST_WITH_POLICIES else ()
+    for body in (make("v1", "ConfigMap", SYSTEM, _SENTINEL, data=script), role, binding, *policy, chart):
         yield StagedManifest("reboots", body)
+
+
+def _policy() -> Iterator[Object]:
+    """kured may write its DaemonSet, for the lock. Its token is on every worker, so it may change no more.
+
+    Otherwise root on a worker could run any program on the control plane.
+    """
+    api, account = "admissionregistration.k8s.io/v1", f"system:serviceaccount:{SYSTEM}:{NAME}"
+    rule = {
+        "apiGroups": ["apps"],
+        "apiVersions": ["v1"],
+        "operations": ["UPDATE"],
+        "resources": ["daemonsets"],
+    }
+    spec = {
+        "matchConstraints": {"resourceRules": [rule | {"resourceNames": [NAME]}]},
+        "matchConditions": [{"name": "kured", "expression": f"request.userInfo.username == '{account}'"}],
+        "validations": [
+            {"expression": "object.spec == oldObject.spec", "message": "kured may change only its lock"}
+        ],
+    }
+    yield make(api, "ValidatingAdmissionPolicy", None, NAME, spec=spec)
+    binding = {"policyName": NAME, "validationActions": ["Deny"]}
+    yield make(api, "ValidatingAdmissionPolicyBinding", None, NAME, spec=binding)
 
 
 def values(region: RegionPlan) -> Object:
@@ -60,8 +90,9 @@ def values(region: RegionPlan) -> Object:
         "lockReleaseDelay": f"{SETTLE_SECONDS}s",
         # With the chart's default, it would ignore the command.
         "useRebootSentinelHostPath": False,
-        # kured runs it among the host's mounts, from where its own are under /proc.
-        "rebootSentinelCommand": f"sh -c 'exec /usr/bin/python3 -I /proc/$PPID/root{_MOUNT}/sentinel.py'",
+        "rebootSentinelCommand": f"sh -c 'exec {_COMMAND}'",
+        # A drain takes minutes. If this fails, kured starts again, and puts the node back in service.
+        "rebootCommand": f"sh -c '{_COMMAND} drained && exec /bin/systemctl reboot'",
     }
     if region.capacity == 1:
         # No pod has this label, so none is evicted. They have no other node to go to.
