@@ -229,10 +229,15 @@ def _pulumi(
     except subprocess.TimeoutExpired:
         raise SovereignError(f"Waited {COMMAND_SECONDS} s for {what}.") from None
     if result.returncode:
-        raise InputError(
-            f"{what} failed: {result.stderr.strip().removeprefix('error: ') or 'run it to see why'}"
-        )
+        reason = result.stderr or _first_error(result.stdout)
+        raise InputError(f"{what} failed: {reason.strip().removeprefix('error: ') or 'run it to see why'}")
     return result.stdout
+
+
+def _first_error(output: str) -> str:
+    """With `--json`, a preview has the program's errors in its output."""
+    found = json.loads(output).get("diagnostics", ()) if output.startswith("{") else ()
+    return next((str(each["message"]) for each in found if each["severity"] == "error"), "")
 
 
 def _plain(value: Any) -> Any:

@@ -29,14 +29,18 @@ from sovereign.sandbox.state import Json, RefusedError, SandboxState, require, w
 
 CLAIM_PORT = 16000
 S3_PORT = 19000
-CURL = """#!/usr/bin/env bash
-# Stands in for the download of a manifest.
+CURL = r"""#!/usr/bin/env bash
+# Stands in for the download of a manifest. It names the checksum that the boot expects of that address.
+sum=$(grep -sF -- "${*: -1} " "$SOVEREIGN_ROOT/etc/sovereign/boot.env" | grep -oE '[0-9a-f]{64}' | tail -1)
 while (($#)); do
   [[ $1 == -o || $1 == --output ]] && exec >"$2"
   shift
 done
-echo '{"apiVersion": "v1", "kind": "ConfigMap",
+echo '{"apiVersion": "v1", "kind": "ConfigMap", "data": {"checksum": "'"$sum"'"},
   "metadata": {"name": "sandbox-download", "namespace": "kube-system"}}'
+"""
+SHA256SUM = """#!/bin/sh
+echo "$(grep -oE '[0-9a-f]{64}')  -"
 """
 PYTHON = """#!/bin/sh
 # Pulumi lists the installed packages before each run of a program, which takes a second. Once is enough.
@@ -215,6 +219,7 @@ def serve(folder: Path, faults: Json) -> None:
         (folder / "bin" / program).unlink(missing_ok=True)
         (folder / "bin" / program).symlink_to(tools.pinned(program))
     write(folder / "shims/curl", CURL, 0o700)
+    write(folder / "shims/sha256sum", SHA256SUM, 0o700)
     write(folder / "shims/pulumi-python", PYTHON, 0o700)
     (folder / "shims/pulumi-python.list").unlink(missing_ok=True)
     migration.migrate(world)

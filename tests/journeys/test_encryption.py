@@ -56,7 +56,7 @@ def waits(sandbox, server, held):
 
 
 def drop_jobs(sandbox, server):
-    """Otherwise the Job that the killed run left would do its stage as soon as the fault is lifted."""
+    """Otherwise the Job that the killed run left does its stage once the fault is lifted. Both must work."""
     sandbox.kubectl(server, "delete", "jobs,configmaps", "-nkube-system", "-lsovereign/settings")
 
 
@@ -70,7 +70,7 @@ def test_the_next_update_finishes_an_encryption_that_was_killed_at_each_stage(tm
         for held in KILLS[name]:
             with sandbox.inject(hold_encryption=[held]):
                 kill_when(stack, f"the Job for {held}", lambda held=held: waits(sandbox, server, held))
-                if held == KILLS[name][0] or held.endswith("cp3"):
+                if name == "unpinned":
                     drop_jobs(sandbox, server)
             recover(stack)
         stack.up()

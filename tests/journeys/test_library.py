@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sovereign.sandbox.state import write
 from tests.journeys.harness import GITOPS, TIMEOUTS, project
 
 pytestmark = pytest.mark.full
@@ -27,6 +28,14 @@ pulumi_random.RandomPassword("after", length=8, opts=pulumi.ResourceOptions(depe
 """
 
 
+def claim_a_newer_pulumi(sandbox):
+    """The pinned one corrupts its state only after a rebuild that fails, and here none does."""
+    link = sandbox.dir / "bin/pulumi"
+    script = f'#!/bin/sh\n[ "$1" = version ] && echo v3.132.0 || exec {link.resolve()} "$@"\n'
+    link.unlink()
+    write(link, script, 0o700)
+
+
 def test_a_programs_own_resources_come_after_the_cluster_outlast_its_changes_and_go_first(tmp_path):
     with project(tmp_path) as stack:
         (stack.folder / "__main__.py").write_text(PROGRAM)
@@ -36,6 +45,10 @@ def test_a_programs_own_resources_come_after_the_cluster_outlast_its_changes_and
         assert {each["urn"].rpartition("::")[2] for each in resources[-2:]} == {"shop", "after"}
         uid, before = stack.sandbox.get(CP1, "namespace", "shop")["metadata"]["uid"], stack.server_ids()
 
+        old = stack.sovereign("replace", "w1", "--yes")
+        assert old.returncode and "Install Pulumi 3.132 or later" in old.stdout + old.stderr
+        assert stack.server_ids() == before
+        claim_a_newer_pulumi(stack.sandbox)
         unknown = stack.sovereign("replace", "w1", f"{P}-w9", "--yes")
         assert (unknown.returncode, f"no node {P}-w9" in unknown.stderr) == (2, True), unknown.stderr
         stack.sovereign("replace", "w1", "--yes", check=True)

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 import stat
 
 import pytest
@@ -129,7 +130,7 @@ def secrets_reach_the_clusters_and_nothing_else(stack):
 
     state = "".join(file.read_text() for file in (stack.sandbox.dir / "state").rglob("*.json"))
     plan = stack.sandbox.run("sovereign", "plan", stack.file, "--json", check=True).stdout
-    tokens = [line.split()[-1].strip('"') for line in user_data.splitlines() if "agent-token:" in line]
+    tokens = re.findall(r'^ *agent-token: "?([^"\n]+)', user_data, re.MULTILINE)
     assert tokens and FSN in state
     for text in (*hidden, *tokens, *packed, "PRIVATE KEY", "client-key-data"):
         assert text not in state + stack.log + plan

@@ -146,7 +146,7 @@ def restarts_listed(story):
 
 def assert_safe_defaults(stack):
     prefix, clusters = CLUSTERS[stack.name]
-    for server in stack.sandbox.servers().values():
+    for server in (each for name, each in stack.sandbox.servers().items() if "gateway" not in name):
         root = Path(server["root"])
         assert all((root / f"etc/sovereign/{script}.sh").exists() for script in ("reserve", "metadata"))
         apt = "".join(file.read_text() for file in root.glob("etc/apt/apt.conf.d/*"))

@@ -38,7 +38,9 @@ def test_rebuilds_take_one_run_and_a_reverted_removal_converges(tmp_path, monkey
 
         stack.set(k3sVersion=NEW)
         resize(stack, 5, 3)
-        stack.previewed_up()
+        # kured has this timeout too, and the targeted update below could not give it a new one.
+        with stack.impatient(drain=2):
+            stack.previewed_up()
         assert_whole(stack, 8)
 
         before = stack.server_ids()

@@ -135,7 +135,11 @@ def a_new_token_takes_a_plain_up_before_the_old_one_is_revoked(stack):
         assert "unauthorized" in stack.fails("refresh", "--preview-only")
     with stack.watching() as seen:
         stack.up()
-    assert [(op["op"], op["type"]) for op in seen] == [("update", "kubernetes:core/v1:Secret")]
+    # The chart changes too, so that the driver restarts with the new token.
+    changed = {
+        (op["op"], op["type"].rpartition(":")[2]) for op in seen if op["type"].startswith(("kube", "hcloud"))
+    }
+    assert changed == {("update", "Secret"), ("update", "HelmChart")}
     stack.sandbox.inject(revoked_tokens=["o" * 64])
     stack.pulumi("refresh", "--yes", "--skip-preview", "--expect-no-changes")
     data = stack.sandbox.get(CP1, "secret", "sovereign-hcloud", "-n", "kube-system")["data"]
@@ -143,7 +147,7 @@ def a_new_token_takes_a_plain_up_before_the_old_one_is_revoked(stack):
 
 
 def a_node_with_the_only_copy_of_a_volume_needs_an_acknowledgement(stack):
-    stack.set(regions=[{"location": "fsn1"}])
+    stack.set(regions=[{"location": "fsn1", "controlPlane": {"schedulable": True}}])
     with stack.watching() as seen:
         output = stack.fails()
     assert f"{W1} would be deleted with the last copy of shop/orders" in output and seen == []
