@@ -39,7 +39,7 @@ async def reclaim(cluster: KubeClient, manifests: Sequence[StagedManifest]) -> N
             await cluster.patch(path_of(chart), {"metadata": {"annotations": {UNMANAGED: None}}})
 
 
-async def versions(cluster: KubeClient) -> dict[str, str]:
+async def versions(cluster: KubeClient) -> dict[str, str] | None:
     """Of the charts in `VERSIONED` that are deployed, unless Flux has put another chart in their place."""
     try:
         found = await asyncio.gather(*(_deployed(cluster, each) for each in VERSIONED.values()))
@@ -47,7 +47,7 @@ async def versions(cluster: KubeClient) -> dict[str, str]:
         # Halfway through their encryption a server cannot read Secrets, and the run must go on to finish it.
         if error.status != HTTPStatus.INTERNAL_SERVER_ERROR:
             raise
-        return {}
+        return None
     return {
         condition.chart: _version(release)
         for (source, condition), release in zip(VERSIONED.items(), found, strict=True)

@@ -6,7 +6,7 @@ recorded, until the stack file names a value. The labels are a stored format.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar, cast
 
 from sovereign import pins
@@ -102,6 +102,10 @@ def recorded(choices: Choices) -> dict[str, str]:
         labels.BORN_ENCRYPTED: choices.encrypted_from_birth,
     }
     return {key: labels.encode(text(value)) for key, value in values.items()}
+
+
+def pinned(choices: Choices) -> Choices:
+    return replace(choices, k3s=pins.K3S, cilium=pins.CILIUM, flux=pins.FLUX_CHART, longhorn=pins.LONGHORN)
 
 
 def numbers(version: str) -> tuple[int, ...]:

@@ -6,6 +6,7 @@ an interrupted run has installed.
 
 from collections.abc import Iterator
 
+from sovereign import pins
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan import RegionPlan
 from sovereign.plan.defaults import named, numbers
@@ -13,16 +14,22 @@ from sovereign.review.observed import ObservedCluster
 
 
 def refusals(region: RegionPlan, observed: ObservedCluster) -> Iterator[Problem]:
+    if observed.charts is None:
+        return
     config, choices = region.sovereign, region.choices
-    charts: dict[str, tuple[KeyPath, str, str | None]] = {
-        "longhorn": (("versions", "longhorn"), choices.longhorn, named(config.versions, "longhorn"))
-    }
+    charts: dict[str, tuple[KeyPath, str, str | None, str]] = {}
     if not config.cilium.helm_release:
-        charts["cilium"] = ("cilium", "version"), choices.cilium, named(config.cilium, "version")
+        charts["cilium"] = ("cilium", "version"), choices.cilium, named(config.cilium, "version"), pins.CILIUM
     if config.gitops and not config.flux.helm_release:
-        charts["flux"] = ("flux", "version"), choices.flux, named(config.flux, "version")
-    for chart, (path, now, given) in charts.items():
+        charts["flux"] = ("flux", "version"), choices.flux, named(config.flux, "version"), pins.FLUX_CHART
+    if "longhorn" in (region.storage, *observed.addons):
+        given = named(config.versions, "longhorn")
+        charts["longhorn"] = ("versions", "longhorn"), choices.longhorn, given, pins.LONGHORN
+    for chart, (path, now, given, pin) in charts.items():
         if not (was := observed.charts.get(chart)):
+            if not given and now != pin:
+                cause = f"is left out, so {region.name} would keep {now}, which is not installed there."
+                yield Problem(path, cause, "Name the version that you want", (Edit(path, pin),))
             continue
         step, older, stay = _minors_between(was, now), numbers(now) < numbers(was), (Edit(path, was),)
         change = f"would take {region.name} from {was} to {now}"

@@ -139,8 +139,8 @@ class ObservedCluster:
     """Every volume claim, as `namespace/name`."""
     sources: Mapping[str, GitSource] = field(default_factory=dict)
     """What each of our Kustomizations follows."""
-    charts: Mapping[str, str] = field(default_factory=dict)
-    """The versions of Cilium, Flux and Longhorn that Helm has deployed."""
+    charts: Mapping[str, str] | None = None
+    """The versions of Cilium, Flux and Longhorn that Helm has deployed. None if they could not be read."""
     purged: bool = False
     """Whether etcd has lost the copies of Secrets from before their encryption."""
     other_kured: bool = False

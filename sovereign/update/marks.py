@@ -30,7 +30,8 @@ def of_server(rollout: Rollout, server: ServerPlan, action: Action) -> dict[str,
 
 def _choices(rollout: Rollout, server: ServerPlan, action: Action) -> dict[str, str]:
     """They count only until the founding record exists. From then on they are left as they are."""
-    now = defaults.recorded(rollout.region.choices)
+    # A version that the file names may be mistyped, so it is not kept before the cluster has answered.
+    now = defaults.recorded(defaults.pinned(rollout.region.choices))
     if not rollout.record:
         return now
     was = {} if action is Action.BUILD else rollout.existing[server.name].labels

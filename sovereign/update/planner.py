@@ -96,7 +96,7 @@ def _converge(draft: Draft) -> None:
 
 def _apply(draft: Draft) -> None:
     region, cluster = draft.region, draft.observed.cluster
-    was, now = cluster and cluster.charts.get("cilium"), region.choices.cilium
+    was, now = (cluster.charts or {}).get("cilium") if cluster else None, region.choices.cilium
     changes = was not in (None, now) and not region.sovereign.cilium.helm_release
     draft.add(
         Action.APPLY, AFTER_BOOT, f"take Cilium from {was} to {now}; its pods restart" if changes else ""

@@ -197,6 +197,7 @@ def the_last_open_worker_is_drained_and_the_control_plane_untainted(stack):
     apply(stack.sandbox, CP1, pod("evicted", W1))
     with stack.edit("regions") as regions:
         del regions[0]["workers"]
+    stack.run_printed(stack.fails("preview"))
     with stack.watching() as seen:
         assert "drain w1, then delete it" in stack.previewed_up()
     assert server_operations(seen) == [("delete", W1)]

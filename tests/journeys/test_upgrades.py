@@ -29,6 +29,7 @@ def a_wrong_chart_version_in_user_data_is_mended_by_the_next_up(stack):
         assert "Waited 1 s for the boot stages" in stack.fails()
     before = stack.server_ids()
     stack.set(cilium=None)
+    stack.run_printed(stack.fails())
     stack.up()
     assert stack.server_ids() == before
     assert versions(stack) == dict.fromkeys((CP1, CP2, CP3, W1), OLD)

@@ -85,4 +85,4 @@ def test_a_server_that_cannot_read_secrets_yet_does_not_stop_the_run_that_would_
             return await super().request(method, path, *more, **query)
 
     system = make("v1", "Namespace", None, "kube-system", metadata={"uid": "u"})
-    assert run(probe.observe(Halfway(system, node("cp1")))).charts == {}
+    assert run(probe.observe(Halfway(system, node("cp1")))).charts is None

@@ -172,6 +172,9 @@ CASES = {
     ),
     "Cilium skips a minor": Case(SOLO, {"cilium.version": "1.22.0"}, "cilium.version", "cannot skip", runs()),
     "Cilium skips back": Case(SOLO, {"cilium.version": "1.18.1"}, "cilium.version", "cannot skip", runs()),
+    "a mistyped Cilium taken out": Case(
+        stack(cilium={"version": "1.30.3"}), SOLO, "cilium.version", "not installed", runs(cilium=None)
+    ),
     "Cilium ahead of the record": Case(SOLO, {}, "cilium.version", "is left out", runs(cilium="1.21.1")),
     "Cilium behind the record": Case(SOLO, {}, "cilium.version", "is left out", runs(cilium="1.19.5")),
     "Flux ahead of the record": Case(SOLO, {}, "flux.version", "is left out", runs(flux="2.18.99")),
@@ -391,9 +394,15 @@ def test_no_one_is_told_to_retire_a_region_while_a_server_holds_its_etcd(running
 
 def test_a_mistyped_version_that_never_installed_can_be_corrected():
     mistyped = stack(storage="longhorn", cilium={"version": "1.30.3"}, versions={"longhorn": "1.12.11"})
+    runs(cilium=None)(world := World(mistyped))
     assert (
-        World(mistyped).refusals(
-            mistyped | {"cilium": {"version": "1.20.3"}, "versions": {"longhorn": "1.12.1"}}
-        )
-        == []
+        world.refusals(mistyped | {"cilium": {"version": "1.20.3"}, "versions": {"longhorn": "1.12.1"}}) == []
     )
+
+
+def test_a_mistyped_k3s_version_is_not_kept_by_a_cluster_that_never_answered():
+    world, unnamed = (
+        World(stack(k3sVersion="v1.63.4+k3s1"), founded=False),
+        edited(SOLO, {"k3sVersion": None}),
+    )
+    assert world.plan(unnamed).primary.k3s_version == pins.K3S
