@@ -15,11 +15,11 @@ a new format, add a folder. All keys and secrets in the fixtures were made for t
 | `program` | A library program with a resource of its own in the cluster |
 
 Commit 7f8a2f6 made the first four folders, and commit 035dd0d made the others through `freeze.py`. Each had
-one `pulumi up` per stack, and then its sandbox was stopped. The folder
-is the Pulumi project, and its `sandbox.tar.xz` is the sandbox's folder, which includes the Pulumi state. Each
-etcd was compacted and restored from a snapshot. Logs, plugins, shims, sockets, process ids and caches were
-left out, as were Pulumi's history and backups. So were two things that hold a local path: MinIO's
-`pool.bin`, and the `sourcePosition` of each resource in the state.
+one `pulumi up` per stack, and then its sandbox was stopped. The folder is the Pulumi project, and its
+`sandbox.tar.xz` is the sandbox's folder, which includes the Pulumi state. Each etcd was compacted and
+restored from a snapshot. Logs, plugins, shims, sockets, process ids and caches were left out, as were
+Pulumi's history and backups. So were two things that hold a local path: MinIO's `pool.bin`, and the
+`sourcePosition` of each resource in the state.
 
 Each sandbox was given a range below 127.16.0.0, which a new sandbox never picks. The certificates were dated
 150 days back, for machines whose clock is behind. The admin certificates last a year, so the tests renew them
