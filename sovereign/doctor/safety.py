@@ -6,7 +6,7 @@ from datetime import timedelta
 from sovereign import sentinel
 from sovereign.doctor.ageing import span
 from sovereign.doctor.report import Verdict
-from sovereign.doctor.seen import NODES, Evidence, UnreadError, name
+from sovereign.doctor.seen import NODES, Evidence, name
 from sovereign.errors import Edit, KeyPath, Problem, Source
 from sovereign.live.nodes import node
 from sovereign.plan import defaults
@@ -46,8 +46,7 @@ def secrets(seen: Evidence) -> Iterator[Verdict]:
 def older_defaults(seen: Evidence) -> Iterator[Verdict]:
     """A setting that the stack file names is the operator's choice, and is not reported."""
     region, config = seen.region, seen.region.sovereign
-    if seen.unreachable:
-        raise UnreadError("The region could not be asked.")
+    seen.require_answer()
     behind: list[tuple[KeyPath, str]] = []
     if not region.choices.encrypt_pod_traffic and defaults.named_pod_encryption(config) is None:
         behind.append((("encryptPodTraffic",), "pods' traffic between nodes is not encrypted."))

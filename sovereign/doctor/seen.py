@@ -139,8 +139,13 @@ class Evidence:
     records: Sequence[Record] | str = NO_SERVER
     api_balancer_fault: str | None = None
 
+    def require_answer(self) -> None:
+        if self.unreachable:
+            raise UnreadError("The region could not be asked.")
+
     def __getitem__(self, query: Query) -> list[Object]:
-        answer = "The region could not be asked." if self.unreachable else self.answers[query]
+        self.require_answer()
+        answer = self.answers[query]
         if isinstance(answer, str):
             raise UnreadError(answer)
         return answer

@@ -21,8 +21,10 @@ async def read(cluster: KubeClient, nodes: list[Object]) -> dict[str, Load]:
         if "capacity" in (status := node.get("status", {}))
         and _amount(status["capacity"], "memory") == _amount(status.get("allocatable", {}), "memory")
     }
+    if not bare:
+        return {}
     pods = defaultdict(list)
-    for pod in await cluster.items(path("v1", "pods")) if bare else ():
+    for pod in await cluster.items(path("v1", "pods")):
         if not has_ended(pod):
             pods[pod["spec"].get("nodeName")].append(pod["spec"])
     return {

@@ -112,6 +112,10 @@ class Draft:
     def put_back(self, names: Sequence[str]) -> None:
         self.add(Action.WAIT_READY, names)
         self.sync()
+        self.uncordon(names)
+
+    def uncordon(self, names: Sequence[str]) -> None:
+        """Ends what `take_out` began."""
         self.add(Action.UNCORDON, names)
         self.working |= set(names)
 

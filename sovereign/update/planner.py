@@ -112,8 +112,7 @@ def _labels_and_taints(draft: Draft) -> None:
         name = draft.to_evict.pop(0)
         draft.take_out([draft.rollout.serving[name]], "taint")
         draft.sync()
-        draft.add(Action.UNCORDON, [name])
-        draft.working.add(name)
+        draft.uncordon([name])
 
 
 def _mend(draft: Draft) -> None:
@@ -224,8 +223,7 @@ def _settings(draft: Draft) -> None:
                 for name in full:
                     draft.take_out([rollout.serving[name]], "reserve memory on")
                     draft.add(Action.SETTINGS, [name], story)
-                    draft.add(Action.UNCORDON, [name])
-                    draft.working.add(name)
+                    draft.uncordon([name])
 
 
 def _resize(draft: Draft) -> None:

@@ -49,15 +49,19 @@ class Host:
     def run(self, due=None, before=None, **settings):
         """`before` is a program, and a line of shell that its shim runs first. Returns the exit code."""
         job = self.job(due, **settings)
-        command, env = jobs.prepare(self.folder, job.files["stringData"], self.root, FAULTS)
+        code = self.execute(job.files["stringData"], before)
+        self.labels = self.labels if code else job.digests
+        return code
+
+    def execute(self, files, before, faults=FAULTS, **variables):
+        command, env = jobs.prepare(self.folder, files, self.root, faults)
         if before:
             write(self.folder / "bin" / before[0], jobs.SHIM.replace("\n", f"\n{before[1]}\n", 1), 0o700)
         shell = ["bash", "-c", 'POD=$$ exec "$@"', "-", *command]
         pod = subprocess.run(
-            shell, env=env, capture_output=True, text=True, start_new_session=True, timeout=60
+            shell, env=env | variables, capture_output=True, text=True, start_new_session=True, timeout=60
         )
         self.log = pod.stdout + pod.stderr
-        self.labels = self.labels if pod.returncode else job.digests
         return pod.returncode
 
     @property
@@ -314,18 +318,8 @@ def test_a_node_keeps_the_digest_of_the_image_that_it_runs(tmp_path):
 def run_stage(host, stage, before=None, faults=FAULTS):
     found, server, _ = host.rendered({"record": {}})
     files = encryption_job.of(found.region, server, Stage(stage)).files["data"]
-    command, env = jobs.prepare(host.folder, files, host.root, faults)
-    if before:
-        write(host.folder / "bin" / before[0], jobs.SHIM.replace("\n", f"\n{before[1]}\n", 1), 0o700)
-    pod = subprocess.run(
-        command, env=env | {"SOVEREIGN_POLL": "0"}, capture_output=True, text=True, timeout=60
-    )
-    host.log = pod.stdout + pod.stderr
-    return (
-        pod.returncode,
-        [line[4:] for line in host.calls.splitlines() if line.startswith("k3s ")],
-        host.restarts,
-    )
+    code = host.execute(files, before, faults, SOVEREIGN_POLL="0")
+    return code, [line[4:] for line in host.calls.splitlines() if line.startswith("k3s ")], host.restarts
 
 
 def test_each_stage_of_the_encryption_can_be_repeated_and_touches_no_other_file(tmp_path):

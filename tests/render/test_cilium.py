@@ -76,7 +76,7 @@ def test_a_further_region_changes_only_the_peer_list():
 def test_an_unmeshed_sovereign_gets_none_of_the_mesh():
     rendered = render(*THREE)
     assert final(rendered)["cluster"] == {"name": "default", "id": 0}
-    assert "clustermesh" not in final(rendered)
+    assert not final(rendered).keys() & {"clustermesh", "tls"}
 
 
 @pytest.mark.parametrize(

@@ -199,6 +199,13 @@ class World:
         self.resources = [r for r in self.resources if r.name.removeprefix(f"{P}-") not in servers]
         return self
 
+    def unrecord(self, label):
+        """As an earlier release left the cluster."""
+        self.resources = [
+            replace(r, labels={k: v for k, v in r.labels.items() if k != label}) for r in self.resources
+        ]
+        return self
+
     def alter(self, server, **fields):
         self.resources = [replace(r, **fields) if r.name == f"{P}-{server}" else r for r in self.resources]
         return self

@@ -1,7 +1,5 @@
 """The steps that encrypt a running cluster's Secrets, from each state that a killed run can leave."""
 
-from dataclasses import replace
-
 import pytest
 
 from sovereign.plan import labels
@@ -15,11 +13,7 @@ FLAG, RELOAD = "flag cp1; flag cp2; flag cp3", "reload cp1; reload cp2; reload c
 
 def older(data, *marks):
     """A cluster that was not encrypted from its first start. `marks` are what its servers report."""
-    world = World(data)
-    world.resources = [
-        replace(each, labels={k: v for k, v in each.labels.items() if k != labels.BORN_ENCRYPTED})
-        for each in world.resources
-    ]
+    world = World(data).unrecord(labels.BORN_ENCRYPTED)
     for name, mark in zip(CPS, marks, strict=False):
         world.node(name, encryption=mark)
     return world

@@ -1,7 +1,5 @@
 """The labels and taints that a run changes on running nodes."""
 
-from dataclasses import replace
-
 from sovereign.plan import labels
 from tests.review.test_fixes import BIG
 from tests.review.world import P, World, applied, edited, edits_of, plan_of
@@ -45,10 +43,7 @@ def test_each_node_is_drained_before_it_gets_a_taint_that_evicts():
 
 def test_the_control_plane_of_an_older_cluster_loses_its_taint_only_when_the_file_says_so():
     world, data = synced(BIG), edited(BIG, {"regions.0.workers.taints": ["a=b:NoExecute"]})
-    world.resources = [
-        replace(each, labels={k: v for k, v in each.labels.items() if k != labels.SCHEDULABLE})
-        for each in world.resources
-    ]
+    world.unrecord(labels.SCHEDULABLE)
     (refusal,) = world.refusals(data)
     assert "nowhere to run" in refusal.cause
     assert "remove the taint node-role" in story(world, applied(data, edits_of([refusal])))[0]
