@@ -18,9 +18,9 @@ from unittest import mock
 
 import yaml
 
-from sovereign import kit, tools
-from sovereign.kit import cache, schemas
-from sovereign.kit.engine import WORKERS
+from sovereign import fluxcheck, tools
+from sovereign.fluxcheck import cache, schemas
+from sovereign.fluxcheck.engine import WORKERS
 
 FILES_PER_KUSTOMIZATION = 20
 ROUNDS = 5
@@ -111,7 +111,7 @@ def record(root: Path) -> list[list[str]]:
 
     run = subprocess.run
     with mock.patch.object(subprocess, "run", keeping):
-        kit.check([kit.ClusterInputs(entry="kit", variables={"DOMAIN": DOMAIN})], root / "repo")
+        fluxcheck.check([fluxcheck.ClusterInputs(entry="kit", variables={"DOMAIN": DOMAIN})], root / "repo")
     return calls
 
 

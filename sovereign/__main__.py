@@ -1,3 +1,3 @@
-from sovereign.cli import main
+from sovereign.commands.cli import main
 
 main()

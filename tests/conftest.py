@@ -1,7 +1,12 @@
 import signal
 
+import hcloud
 import pytest
 
+from sovereign.sandbox import hetzner
+from sovereign.sandbox.client import TOKEN
+from sovereign.sandbox.hetzner.server import ApiServer
+from sovereign.sandbox.state import SandboxState
 from tests.live.loopback import dead
 
 
@@ -29,3 +34,15 @@ def own_build_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SOVEREIGN_CHECK_CACHE", str(tmp_path_factory.mktemp("builds")))
         yield
+
+
+@pytest.fixture
+def api(tmp_path, monkeypatch):
+    """The sandbox's Hetzner API by itself, with no cluster behind it."""
+    monkeypatch.setenv("no_proxy", "*")
+    world = SandboxState(tmp_path)
+    world.remember(range="127.16.0.0/20")
+    with ApiServer(hetzner.open_project(world)) as server:
+        world.endpoint, server.world = server.endpoint, world
+        server.library = hcloud.Client(TOKEN, server.endpoint, poll_interval=0.01)
+        yield server

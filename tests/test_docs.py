@@ -1,16 +1,13 @@
 """The docs say what the code does."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from sovereign import pins, plan
 from sovereign.plan import diagram
+from tests.support import MANUAL, PAGES, ROOT
 
-ROOT = Path(__file__).resolve().parent.parent
-MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [*MANUAL, ROOT / "CHANGELOG.md"]
 PINNED = {
     value.removeprefix("v") for name, value in vars(pins).items() if name.isupper() and isinstance(value, str)
 }

@@ -13,16 +13,12 @@ import typer.main
 import yaml
 
 from sovereign import tools
-from sovereign.cli.app import app
+from sovereign.commands.cli.app import app
 from sovereign.sandbox.state import Faults
-from tests.test_docs import PAGES, ROOT
+from tests.support import PAGES, ROOT, blocks
 
 PROGRAMS = ("sovereign", "pulumi", "kubectl", "make")
 SCHEMA = json.loads((ROOT / "docs/stack.schema.json").read_text())
-
-
-def blocks(page, language):
-    return re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def commands(page):

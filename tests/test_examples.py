@@ -13,8 +13,9 @@ from sovereign import plan, tools
 from sovereign.render.inputs import stand_in
 from sovereign.render.objects import objects
 from sovereign.render.text import to_yaml
-from tests.cli.running import sovereign
-from tests.plan.support import ROOT, STACKS, load
+from tests.commands.cli.running import sovereign
+from tests.plan.support import STACKS, load
+from tests.support import ROOT
 
 DATA = ROOT.parent / "shared/data"
 THREE = ROOT / "stacks/Pulumi.three-regions.yaml"

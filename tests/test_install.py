@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from sovereign.sandbox.client import wait_for
+from tests.support import ROOT
 
 pytestmark = pytest.mark.full
 
-ROOT = Path(__file__).resolve().parent.parent
 PIP = ("-m", "pip", "--disable-pip-version-check", "--quiet")
 
 

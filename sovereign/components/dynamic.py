@@ -11,8 +11,7 @@ from typing import Any, ClassVar
 from pulumi import Input, Output, ResourceOptions, dynamic, get_project, get_stack
 
 from sovereign.errors import SovereignError
-from sovereign.live import bucket as s3
-from sovereign.live import postback
+from sovereign.live import postback, s3
 
 Properties = dict[str, Any]
 

@@ -9,8 +9,8 @@ import pulumi_hcloud as hcloud
 
 from sovereign.components import gateway, keys
 from sovereign.components.runtime import child, number, settled
+from sovereign.observed.project import ObservedProject, SshKey
 from sovereign.plan import Plan, RegionPlan, ServerPlan, addresses, firewall, labels, names, secrets
-from sovereign.review.deployed import Deployed, SshKey
 from sovereign.review.gateway import rollouts
 
 # A Hetzner project can hold an SSH key only once, so two Sovereigns in one program share its resource.
@@ -39,7 +39,9 @@ class FoundationOutputs:
 
 
 class Foundation(pulumi.ComponentResource):
-    def __init__(self, name: str, plan: Plan, deployed: Deployed, opts: pulumi.ResourceOptions) -> None:
+    def __init__(
+        self, name: str, plan: Plan, deployed: ObservedProject, opts: pulumi.ResourceOptions
+    ) -> None:
         super().__init__("sovereign:index:Foundation", name, None, opts)
         config = plan.config
         self._name_prefix, self._plan = name, plan
@@ -122,7 +124,9 @@ class Foundation(pulumi.ComponentResource):
             opts=self._lasting,
         )
 
-    def _ssh_key(self, public_key: str, deployed: Deployed) -> tuple[pulumi.Input[str], pulumi.Input[str]]:
+    def _ssh_key(
+        self, public_key: str, deployed: ObservedProject
+    ) -> tuple[pulumi.Input[str], pulumi.Input[str]]:
         """Return the SSH key's id and name.
 
         A key that this stack did not create is used, and never deleted.
@@ -146,7 +150,7 @@ class Foundation(pulumi.ComponentResource):
             )
         return made[identity].id, made[identity].name
 
-    def _gateways(self, deployed: Deployed) -> dict[str, pulumi.Output[str]]:
+    def _gateways(self, deployed: ObservedProject) -> dict[str, pulumi.Output[str]]:
         """Returns their addresses, by zone."""
         config, found = self._plan.config, {}
         if not self._plan.gateways:

@@ -12,7 +12,7 @@ from sovereign.components.foundation import FoundationOutputs
 from sovereign.config import RegionStackConfig, Secret, SovereignConfig
 from sovereign.config.tree import dump, leaves, transform
 from sovereign.errors import ConfigError, Problem, Source
-from sovereign.live import state
+from sovereign.live import pulumi_cli
 from sovereign.plan import Plan
 
 OUTPUT = "region_stacks"
@@ -54,7 +54,7 @@ async def receive(part: RegionStackConfig, source: Source) -> Handoff:
     first = Problem(("partOf",), cause, f"Run that stack first: pulumi up --stack {stack}")
     name, text = f"{organization}/{project}/{words[-1]}", None
     # A reference to a stack that does not exist ends the run before the program can say what to do.
-    if not state.is_missing(name):
+    if not pulumi_cli.is_missing(name):
         text = (await pulumi.StackReference(name).get_output_details(OUTPUT)).secret_value
     content: dict[str, Any] = json.loads(text) if isinstance(text, str) else {"regions": {}}
     if content.get("format", FORMAT) > FORMAT:

@@ -11,13 +11,12 @@ import pulumi
 import pulumi_hcloud as hcloud
 
 from sovereign.errors import InputError, SovereignError
-from sovereign.live.cloud import Cloud
+from sovereign.live.hetzner.client import HetznerClient
 from sovereign.live.waiting import until
+from sovereign.observed.project import Balancer, HetznerVolume, ObservedProject, RecordSet, SshKey, Zone
+from sovereign.observed.region import Manager, Resource, Server, manager_of
 from sovereign.plan import labels
 from sovereign.plan.catalog import Size
-from sovereign.review.deployed import Balancer, Deployed, RecordSet, SshKey, Zone
-from sovereign.review.observed import Manager, Resource, Server, manager_of
-from sovereign.review.volumes import HetznerVolume
 
 
 def configured_token() -> pulumi.Input[str] | None:
@@ -32,7 +31,7 @@ def require_token(stack: str) -> None:
 
 def read(
     owner: str, part_of: str, parent: pulumi.Resource, stored: Container[str] | None, zone: str | None
-) -> Deployed:
+) -> ObservedProject:
     """Reads the whole project, since a name that anyone else uses is a collision.
 
     `stored` holds the ids of the servers in this stack's state. It is None if the state could not be read.
@@ -41,7 +40,7 @@ def read(
     try:
         opts = pulumi.InvokeOptions(parent=parent)
         resources = (*_resources(opts, stored), *(_dns(opts, zone) if zone else ()))
-        return Deployed(owner, part_of, resources, _sizes(opts))
+        return ObservedProject(owner, part_of, resources, _sizes(opts))
     except Exception as error:  # The SDK raises a plain Exception for whatever a provider reports.
         if "invoke of hcloud:" not in str(error) and type(error) is not Exception:
             raise
@@ -136,7 +135,7 @@ def _text(identifier: float) -> str:
 def balancer_ports(id: str) -> set[int]:
     """Only the stock program asks, so the provider is the default one."""
     settings = pulumi.Config("hcloud")
-    cloud = Cloud.open(settings.get("token"), settings.get("endpoint"))
+    cloud = HetznerClient.open(settings.get("token"), settings.get("endpoint"))
     if not cloud:
         return set()
     ask = partial(cloud.request, "GET", f"/load_balancers/{id}")

@@ -67,7 +67,7 @@ def admin(name: str, client_ca: Pair, opts: pulumi.ResourceOptions) -> Pair:
     return Pair(certificate, certificate.cert_pem, key)
 
 
-def visitor(client_ca: KeyPair) -> KeyPair:
+def temporary_admin_certificate(client_ca: KeyPair) -> KeyPair:
     """Issue an admin certificate for this run only. A preview needs it while the stack's own is renewed."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization

@@ -4,8 +4,8 @@ import pulumi
 
 from sovereign.components import sdk
 from sovereign.errors import SovereignError
-from sovereign.live import state
-from sovereign.review.interrupted import Deployment
+from sovereign.live import pulumi_cli
+from sovereign.observed.stack import Deployment
 
 
 def read() -> Deployment | None:
@@ -13,7 +13,7 @@ def read() -> Deployment | None:
     if sdk.is_mocked():
         return None
     try:
-        return state.export(f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}")
+        return pulumi_cli.export(f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}")
     except SovereignError as error:
         pulumi.log.warn(
             f"The stack's state could not be read: {error}\n  This run skips the checks for a token of the "

@@ -13,9 +13,8 @@ from sovereign.components.sovereign import Sovereign
 from sovereign.config import project, stackfile
 from sovereign.errors import SovereignError
 from sovereign.live import state
+from sovereign.observed.stack import Deployment, records
 from sovereign.plan import Plan, loading
-from sovereign.review.interrupted import Deployment
-from sovereign.review.stored import records
 
 NAME = "sovereign"
 SERVER = "hcloud:index/server:Server"
@@ -61,12 +60,14 @@ def _check_repository(plan: Plan, stored: Deployment | None) -> None:
     git = plan.config.gitops
     if not (git and git.checkout and pulumi.runtime.is_dry_run()):
         return
-    from sovereign import kit
+    from sovereign import fluxcheck
 
     file = project.project_file(Path.cwd())
     checkout = (file.parent if file else Path.cwd()) / Path(git.checkout).expanduser()
     # The plan holds the real values of secret variables here, so the check tries them too.
-    groups = kit.check_plan(loading.following(plan, records(stored or {})), checkout, git.check_ignore).groups
+    groups = fluxcheck.check_plan(
+        loading.following(plan, records(stored or {})), checkout, git.check_ignore
+    ).groups
     running = stored is None or any(each["type"] == SERVER for each in stored.get("resources") or ())
     errors = []
     for group in groups:

@@ -15,8 +15,8 @@ from sovereign.components.sweeper import Sweeper
 from sovereign.config import Secret
 from sovereign.config.secret import secrets_in
 from sovereign.live import temp_files
-from sovereign.live.cloud import Cloud
-from sovereign.live.state import REGION_TYPE
+from sovereign.live.hetzner.client import HetznerClient
+from sovereign.observed.stack import REGION_TYPE
 from sovereign.plan import labels, secrets
 from sovereign.render import k3s
 from sovereign.render.inputs import KeyPair
@@ -152,8 +152,8 @@ class Region(pulumi.ComponentResource):
         tokens = pulumi.Output.all(provider.token, self._hcloud_token)
         return tokens.apply(lambda both: both[0] or both[1]), provider.endpoint.apply(lambda text: text or "")
 
-    async def cloud(self) -> Cloud | None:
-        return Cloud.open(*[await known(each) for each in self._cloud_settings()])
+    async def cloud(self) -> HetznerClient | None:
+        return HetznerClient.open(*[await known(each) for each in self._cloud_settings()])
 
 
 def _remove_kubeconfigs_at_exit(server_ca: str) -> None:

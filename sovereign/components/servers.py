@@ -8,9 +8,9 @@ import pulumi_hcloud as hcloud
 from sovereign.components.foundation import FoundationOutputs
 from sovereign.components.runtime import child, known, number, rebuild_stamp, settled, unknown
 from sovereign.errors import SovereignError
+from sovereign.observed.region import Server
 from sovereign.plan import ServerPlan, labels, names
 from sovereign.review import Rollout, history
-from sovereign.review.observed import Server
 from sovereign.update import marks
 from sovereign.update.steps import Action, Step
 

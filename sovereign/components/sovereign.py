@@ -10,23 +10,25 @@ import pulumi
 import pulumi_kubernetes as kubernetes
 
 from sovereign import plan as planning
-from sovereign.components import access, dns, handoff, inventory, outputs, own_state, retiring
-from sovereign.components.convergence import converge
+from sovereign.components import access, dns, handoff, inventory, outputs, own_state
 from sovereign.components.foundation import Foundation
 from sovereign.components.handoff import Handoff
 from sovereign.components.region import Region
+from sovereign.components.run import retiring
+from sovereign.components.run.convergence import converge
 from sovereign.components.runtime import Gate, describe, failing, warn
 from sovereign.config import Secret, SovereignConfig
 from sovereign.config.secret import secrets_in
 from sovereign.errors import ConfigError, InputError, Source, SovereignError
-from sovereign.live.state import REPLACE_OUTDATED, REPLACE_VARIABLE, engine_version
+from sovereign.live import pulumi_cli
+from sovereign.live.state import REPLACE_OUTDATED, REPLACE_VARIABLE
+from sovereign.observed.stack import Deployment, server_ids
 from sovereign.plan import Plan, labels, loading
 from sovereign.plan.secrets import Random
 from sovereign.render import userdata
 from sovereign.render.inputs import ResolvedInputs, stand_in
 from sovereign.render.objects import objects
-from sovereign.review import Deployed, Review, engine, generated, interrupted, review, stored
-from sovereign.review.interrupted import Deployment
+from sovereign.review import ObservedProject, Review, engine, generated, interrupted, review, stored
 
 
 class Sovereign(pulumi.ComponentResource):
@@ -69,7 +71,7 @@ class Sovereign(pulumi.ComponentResource):
             if not self.get_provider("hcloud:index/server:Server"):
                 inventory.require_token(pulumi.get_stack())
             owner = plan.config.owner or labels.owner(pulumi.get_project(), pulumi.get_stack(), name)
-            ids = None if _state is None else stored.server_ids(_state)
+            ids = None if _state is None else server_ids(_state)
             zone = plan.config.dns.zone if plan.config.dns else None
             deployed = inventory.read(owner, _handoff.owner if _handoff else owner, self, ids, zone)
             _review_state(_state or {}, deployed, plan.source)
@@ -118,7 +120,7 @@ class Sovereign(pulumi.ComponentResource):
             """By now the program has asked for `providers`, if it uses them."""
             found = judge(**seen)
             risky = (
-                engine.refusals(plan, deployed, found.rollouts, state(), engine_version)
+                engine.refusals(plan, deployed, found.rollouts, state(), pulumi_cli.engine_version)
                 if self._outlasting
                 else ()
             )
@@ -156,7 +158,7 @@ class Sovereign(pulumi.ComponentResource):
         return self._by_region
 
 
-def _review_state(state: Deployment, deployed: Deployed, source: Source) -> None:
+def _review_state(state: Deployment, deployed: ObservedProject, source: Source) -> None:
     if parted := dict.fromkeys(stored.refusals(state, deployed)):
         raise SovereignError("\n".join(describe(problem, source) for problem in parted))
     warn(stored.advisories(state, deployed), source)

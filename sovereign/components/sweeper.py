@@ -14,8 +14,8 @@ from typing import Any
 from pulumi import Input, Output, Resource, ResourceOptions, dynamic
 
 from sovereign.errors import SovereignError
-from sovereign.live.cloud import Cloud, TokenError
-from sovereign.live.leftovers import ClusterMarks, sweep
+from sovereign.live.hetzner.client import HetznerClient, TokenError
+from sovereign.live.hetzner.leftovers import ClusterMarks, sweep
 
 Properties = dict[str, Any]
 _KEYS = ("token", "endpoint", "owner", "region", "network", "balancer_subnet")
@@ -42,7 +42,7 @@ class SweeperProvider(dynamic.ResourceProvider):
         # The state's token may have been revoked since the last update. None stands for the environment's.
         for token in (props["token"], None):
             try:
-                if cloud := Cloud.open(token, props.get("endpoint")):
+                if cloud := HetznerClient.open(token, props.get("endpoint")):
                     sys.stderr.writelines(f"{note}\n" for note in asyncio.run(sweep(cloud, marks)))
                     return
             except TokenError:

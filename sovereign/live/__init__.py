@@ -1,1 +1,1 @@
-"""The only code that asks a cluster, a bucket or a stack's state."""
+"""The only code that asks a cluster, Hetzner, a bucket or Pulumi's command line."""

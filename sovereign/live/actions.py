@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from sovereign.errors import Edit, Problem, Source, SovereignError
-from sovereign.live import addons, autoscaler, dns, drain, gates, longhorn, nodes, upgrade
-from sovereign.live.cloud import SHUTDOWN_SECONDS, Cloud
-from sovereign.live.cluster import KubeClient
+from sovereign.live.hetzner.client import SHUTDOWN_SECONDS, HetznerClient
+from sovereign.live.kube import addons, autoscaler, coredns, drain, gates, longhorn, nodes, upgrade
+from sovereign.live.kube.client import KubeClient
 from sovereign.live.waiting import NotYet, together, until
 from sovereign.plan import RegionPlan, labels
 from sovereign.render.kube import StagedManifest
@@ -25,7 +25,7 @@ class LiveActions:
     region: RegionPlan
     source: Source
     client: KubeClient
-    cloud: Callable[[], Awaitable[Cloud | None]]
+    cloud: Callable[[], Awaitable[HetznerClient | None]]
     server_ids: Callable[[], Awaitable[Mapping[str, str]]]
     manifests: Callable[[], Sequence[StagedManifest]]
     founding: bool
@@ -165,7 +165,7 @@ class LiveActions:
             protect = partial(autoscaler.protect_volumes, self.client)
             await until("the API to mark the nodes that hold volumes", self._timeouts.nodes, protect)
         await nodes.sync(self.client, self.region, skipped)
-        await dns.scale(self.client, self.region)
+        await coredns.scale(self.client, self.region)
 
     async def cancel_upgrade(self, names: Names) -> None:
         for name in names:
@@ -204,7 +204,7 @@ class LiveActions:
         await together(cloud.delete("servers", name, id) for name, id in ids.items())
         await self.forget(list(ids))
 
-    async def _cloud(self) -> Cloud:
+    async def _cloud(self) -> HetznerClient:
         if not (cloud := await self.cloud()):
             fix = "Set hcloud:token, or pass hcloud_token=."
             raise SovereignError(

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from sovereign.errors import Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import ObservedRegion
 from sovereign.plan import Plan
 from sovereign.plan.loading import placed
 from sovereign.review import (
@@ -18,11 +20,9 @@ from sovereign.review import (
     preflight,
     servers,
 )
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import ObservedRegion
 from sovereign.review.rollout import Rollout
 
-__all__ = ["Deployed", "Review", "Rollout", "review"]
+__all__ = ["ObservedProject", "Review", "Rollout", "review"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Review:
 
 def review(
     plan: Plan,
-    deployed: Deployed,
+    deployed: ObservedProject,
     replace: tuple[str, ...] = (),
     *,
     outdated: bool = False,
@@ -76,7 +76,7 @@ def review(
     )
 
 
-def _with_outdated(rollout: Rollout, deployed: Deployed) -> Rollout:
+def _with_outdated(rollout: Rollout, deployed: ObservedProject) -> Rollout:
     """A lone control-plane server cannot be rebuilt, so it is left out."""
     unfit = [s.name for s in rollout.resized if deployed.misfit(rollout.existing[s.name], s.size)]
     due = {*unfit, *cluster.outdated_nodes(rollout)}
@@ -86,7 +86,7 @@ def _with_outdated(rollout: Rollout, deployed: Deployed) -> Rollout:
     )
 
 
-def _advisories(plan: Plan, deployed: Deployed, rollouts: tuple[Rollout, ...]) -> Iterator[Problem]:
+def _advisories(plan: Plan, deployed: ObservedProject, rollouts: tuple[Rollout, ...]) -> Iterator[Problem]:
     yield from identity.advisories(plan, deployed)
     yield from gateway.advisories(plan, deployed)
     yield from servers.unused_acknowledgements(plan, rollouts)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from sovereign import pins
 from sovereign.errors import Edit, KeyPath, Problem
+from sovereign.observed.region import ObservedCluster
 from sovereign.plan import RegionPlan
 from sovereign.plan.defaults import named, numbers
-from sovereign.review.observed import ObservedCluster
 
 
 def refusals(region: RegionPlan, observed: ObservedCluster) -> Iterator[Problem]:

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.region import Node, ObservedCluster
 from sovereign.plan import RegionPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons import flux
 from sovereign.render.addons.storage import CHARTS
 from sovereign.review import charts, encryption, node_changes, pruning, reservations
-from sovereign.review.observed import Node, ObservedCluster
 from sovereign.review.rollout import Rollout
 
 NODE_RUNBOOK = "See 'A node never joined or is not Ready' in the runbook"

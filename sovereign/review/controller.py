@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from ipaddress import IPv4Address
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import Balancer, ObservedProject
 from sovereign.plan import names
 from sovereign.render.addons import controller
-from sovereign.review.deployed import Balancer, Deployed
 from sovereign.review.rollout import Rollout
 
 
-def refusals(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
+def refusals(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     region, cluster = rollout.region, rollout.observed.cluster
     if region.cloud_controller or not cluster or controller.ADDON.name not in cluster.addons:
         return

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject, RecordSet, Zone
 from sovereign.plan import Plan, dns, labels
-from sovereign.review.deployed import Deployed, RecordSet, Zone
 
 
-def refusals(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     if not plan.config.dns:
         return
     zone, path = plan.config.dns.zone, ("dns", "zone")
@@ -30,7 +30,7 @@ def refusals(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
         yield Problem(path, cause, _fix(plan, deployed, taken))
 
 
-def _fix(plan: Plan, deployed: Deployed, taken: list[RecordSet]) -> str:
+def _fix(plan: Plan, deployed: ObservedProject, taken: list[RecordSet]) -> str:
     """A stack deletes a record set by its name. If we made it again, its old owner would delete ours."""
     siblings = {found.labels[labels.OWNER] for found in deployed.regional}
     if not any(found.labels.get(labels.OWNER) in siblings for found in taken):
@@ -43,7 +43,7 @@ def _fix(plan: Plan, deployed: Deployed, taken: list[RecordSet]) -> str:
     )
 
 
-def _in_the_way(plan: Plan, deployed: Deployed, zone: str) -> Iterator[RecordSet]:
+def _in_the_way(plan: Plan, deployed: ObservedProject, zone: str) -> Iterator[RecordSet]:
     foreign = [
         found
         for found in deployed.resources

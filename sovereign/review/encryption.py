@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.region import Node
 from sovereign.plan import RegionPlan, k3s_flags
 from sovereign.plan.model import Version
-from sovereign.review.observed import Node
 
 START, ACTIVE, FINISHED = "start-", "reencrypt_active-", "reencrypt_finished-"
 # The first patch of each minor release that can encrypt a running cluster. Later minor releases all can.

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from sovereign.errors import Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.stack import Deployment
 from sovereign.plan import Plan
 from sovereign.plan.defaults import numbers
 from sovereign.review import gateway
-from sovereign.review.deployed import Deployed
-from sovereign.review.interrupted import Deployment
 from sovereign.review.rollout import Rollout
 
 # An earlier one rejects its own state after it has resumed the failed rebuild of a resource with dependents.
@@ -15,7 +15,11 @@ FIRST_SAFE = (3, 132)
 
 
 def refusals(
-    plan: Plan, deployed: Deployed, rollouts: Sequence[Rollout], state: Deployment, engine: Callable[[], str]
+    plan: Plan,
+    deployed: ObservedProject,
+    rollouts: Sequence[Rollout],
+    state: Deployment,
+    engine: Callable[[], str],
 ) -> Iterator[Problem]:
     """For a program that uses `providers`, which depend on every server. `engine` gives Pulumi's version."""
     names = {s.name for rollout in rollouts for s in rollout.created if s.name in rollout.existing}

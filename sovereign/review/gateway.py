@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import Resource, Server
 from sovereign.plan import Plan, catalog, gateway, labels
 from sovereign.plan.model import GatewayPlan
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import Resource, Server
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class GatewayRollout:
     """Whether this run makes a new server. A gateway holds no data, so it is rebuilt and never resized."""
 
 
-def rollouts(plan: Plan, deployed: Deployed) -> Iterator[GatewayRollout]:
+def rollouts(plan: Plan, deployed: ObservedProject) -> Iterator[GatewayRollout]:
     for each in () if plan.part else plan.gateways:
         found, address = deployed.own("Server", each.name), deployed.own("PrimaryIp", each.name)
         was = found if isinstance(found, Server) else None
@@ -41,7 +41,7 @@ def rollouts(plan: Plan, deployed: Deployed) -> Iterator[GatewayRollout]:
             yield GatewayRollout(each, was, address, location, size, builds=True)
 
 
-def _dropped(plan: Plan, deployed: Deployed) -> Iterator[Resource]:
+def _dropped(plan: Plan, deployed: ObservedProject) -> Iterator[Resource]:
     """The addresses of gateways that the plan no longer has."""
     kept = {each.name for each in plan.gateways}
     for found in () if plan.part else deployed.resources:
@@ -53,7 +53,7 @@ def _dropped(plan: Plan, deployed: Deployed) -> Iterator[Resource]:
             yield found
 
 
-def refusals(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     for each in (each for each in rollouts(plan, deployed) if each.builds):
         sizes = each.plan.sizes
         if not deployed.in_stock(sizes, each.location):
@@ -80,7 +80,7 @@ def _protected(address: Resource) -> Problem:
     return Problem(("deletionProtection",), cause, fix)
 
 
-def _private_servers_of_other_stacks(deployed: Deployed, zone: str) -> list[str]:
+def _private_servers_of_other_stacks(deployed: ObservedProject, zone: str) -> list[str]:
     return [
         found.name
         for found in deployed.regional
@@ -89,7 +89,7 @@ def _private_servers_of_other_stacks(deployed: Deployed, zone: str) -> list[str]
     ]
 
 
-def advisories(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def advisories(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     for each in rollouts(plan, deployed):
         name = each.plan.name
         if each.builds and each.address:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sovereign.config.types import text
 from sovereign.config.values import Generated
 from sovereign.errors import Edit, Problem
+from sovereign.observed.stack import Deployment
 from sovereign.plan import Plan, labels
-from sovereign.review.interrupted import Deployment
 
 _TYPES = {"random:index/randomPassword:RandomPassword": False, "random:index/randomBytes:RandomBytes": True}
 # A value's namespace, Secret and key.

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from sovereign.config.regions import MAX_REGIONS
 from sovereign.config.tree import dump
 from sovereign.errors import Edit, KeyPath, Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import ObservedRegion
 from sovereign.plan import Plan, RegionPlan, labels, mesh, names
 from sovereign.review import placement
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import ObservedRegion
 
 JOIN = "restart-all-pods"
 
 
-def refusals(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     planned = {region.name: region for region in plan.regions}
     changes: list[Problem] = []
     retire = len(plan.config.retire)
@@ -43,13 +43,13 @@ def refusals(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
     yield from dict.fromkeys(problem for problem in changes if problem.path not in derived)
 
 
-def _new_region_in_slot(plan: Plan, deployed: Deployed, slot: int) -> RegionPlan | None:
+def _new_region_in_slot(plan: Plan, deployed: ObservedProject, slot: int) -> RegionPlan | None:
     """Return the region in that slot if it has no resources yet."""
     known = deployed.clusters.keys() | deployed.remains.keys()
     return next((r for r in plan.regions if r.slot == slot and r.name not in known), None)
 
 
-def _step_aside(plan: Plan, deployed: Deployed, region: RegionPlan) -> Edit:
+def _step_aside(plan: Plan, deployed: ObservedProject, region: RegionPlan) -> Edit:
     """Return an edit that moves a new region to a free slot.
 
     Each new region gets a different slot. Slot 0 is never offered, because it would make the region the
@@ -62,7 +62,7 @@ def _step_aside(plan: Plan, deployed: Deployed, region: RegionPlan) -> Edit:
     return Edit((*region.path, "slot"), free[waiting.index(region)])
 
 
-def _slot(plan: Plan, deployed: Deployed, region: RegionPlan, slot: int) -> Problem:
+def _slot(plan: Plan, deployed: ObservedProject, region: RegionPlan, slot: int) -> Problem:
     path = (*region.path, "slot")
     cause = (
         f"{region.name}'s slot would change from {slot} to {region.slot}, "
@@ -73,7 +73,7 @@ def _slot(plan: Plan, deployed: Deployed, region: RegionPlan, slot: int) -> Prob
     return Problem(path, cause, "Keep it as it is", edits)
 
 
-def _half_made(plan: Plan, deployed: Deployed, name: str, was: Mapping[str, str]) -> Iterator[Problem]:
+def _half_made(plan: Plan, deployed: ObservedProject, name: str, was: Mapping[str, str]) -> Iterator[Problem]:
     """Check a region for which a failed update made resources but no server.
 
     Pulumi creates before it deletes, so a region that replaces this one would find its names or addresses in
@@ -100,7 +100,9 @@ def joining(region: RegionPlan, was: Mapping[str, str]) -> bool:
     return was.get(labels.MESH_ID) == "0" and (region.meshed or named)
 
 
-def _changes(plan: Plan, deployed: Deployed, region: RegionPlan, was: Mapping[str, str]) -> Iterator[Problem]:
+def _changes(
+    plan: Plan, deployed: ObservedProject, region: RegionPlan, was: Mapping[str, str]
+) -> Iterator[Problem]:
     now = labels.identity(region)
     changed = {label for label in now if was.get(label, now[label]) != now[label]}
 
@@ -164,7 +166,7 @@ def _moved(plan: Plan, region: RegionPlan, cluster: ObservedRegion, *, ours: boo
 
 
 def _dropped(
-    plan: Plan, deployed: Deployed, name: str, cluster: ObservedRegion, retire: Edit
+    plan: Plan, deployed: ObservedProject, name: str, cluster: ObservedRegion, retire: Edit
 ) -> Problem | None:
     was = cluster.labels
     slot = int(was[labels.SLOT])
@@ -198,7 +200,7 @@ def _dropped(
     return None
 
 
-def advisories(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def advisories(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     for region in plan.built:
         cluster = deployed.clusters.get(region.name)
         if cluster and joining(region, cluster.labels) and plan.config.join_mesh == JOIN:

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sovereign.errors import InputError
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.stack import Deployment
 from sovereign.plan import labels
-from sovereign.review.deployed import Deployed
-
-Deployment = dict[str, Any]
 
 _COMPOUND_IDS = {
     "NetworkSubnet": "{networkId}-{ipRange}",
@@ -30,7 +29,7 @@ def _key(resource: Mapping[str, Any]) -> str:
     return f"{resource['type'].rpartition(':')[2]}/{resource['urn'].rpartition('::')[2]}"
 
 
-def command(deployment: Deployment, deployed: Deployed, stack: str) -> str:
+def command(deployment: Deployment, deployed: ObservedProject, stack: str) -> str:
     ours = {
         (r.kind, r.name): r.id for r in deployed.resources if r.labels.get(labels.OWNER) == deployed.owner
     }

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import Resource, Server
 from sovereign.plan import Plan, RegionPlan, ServerPlan, catalog, labels, placement
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import Resource, Server
 from sovereign.review.rollout import Rollout
 
 
-def sized(rollout: Rollout, deployed: Deployed) -> Rollout:
+def sized(rollout: Rollout, deployed: ObservedProject) -> Rollout:
     """A server that has one of its pool's sizes keeps it. Any other takes the first that is in stock."""
     new = {server.name for server in rollout.created}
 
@@ -33,7 +33,7 @@ def advisories(rollout: Rollout) -> Iterator[Problem]:
             yield Problem((*server.pool.path, "fallbackSizes"), cause)
 
 
-def sold_out(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
+def sold_out(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     """Only new and resized servers are checked, so a withdrawn size never blocks a server that stays."""
     needed = () if rollout.halted else (*rollout.created, *rollout.resized)
     rebuilt = {server.name for server in rollout.created}
@@ -64,7 +64,7 @@ def sold_out(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
             yield Problem(path, cause, "No other size there would do, so wait for stock")
 
 
-def moves(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def moves(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     """The Sovereign's stack also checks the control planes of other stacks, since it owns their addresses."""
     for region in plan.built if plan.part else plan.regions:
         if cluster := deployed.clusters.get(region.name):
@@ -76,7 +76,7 @@ def moves(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
             yield Problem(("deletionProtection",), cause, fix)
 
 
-def moved_addresses(plan: Plan, deployed: Deployed) -> Iterator[tuple[ServerPlan, Resource]]:
+def moved_addresses(plan: Plan, deployed: ObservedProject) -> Iterator[tuple[ServerPlan, Resource]]:
     """Each control-plane server that is gone and comes back elsewhere, with the address that it gives up."""
     running = {each.name for each in deployed.regional if isinstance(each, Server)}
     for server in (server for region in plan.regions for server in region.control_plane):

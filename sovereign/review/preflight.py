@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import Resource
 from sovereign.plan import Plan, labels, names
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import Resource
 
 
-def collisions(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def collisions(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     config = plan.config
     wanted = {("Firewall", names.firewall(config))}
     wanted |= {("Network", names.network(config, zone)) for zone in plan.zones}
@@ -51,7 +51,7 @@ def _same_domain(plan: Plan, others: list[Resource]) -> Iterator[Problem]:
             yield Problem(("fqdn",), cause, "Use another fqdn or project")
 
 
-def _handed_on(plan: Plan, deployed: Deployed) -> Iterator[Problem]:
+def _handed_on(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     """Refuse a server name that would pass from one pool or region to another.
 
     For example, the eleventh server of a pool `db` has the same name as the first of a pool `db1`.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from sovereign.errors import Edit, KeyPath, Problem
+from sovereign.observed.region import GitSource, ObservedCluster
 from sovereign.plan import RegionPlan, labels, variables
 from sovereign.render.addons import flux
-from sovereign.review.observed import GitSource, ObservedCluster
 
 LISTED = 10
 

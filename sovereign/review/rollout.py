@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.region import ObservedRegion, Server
 from sovereign.plan import RegionPlan, ServerPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render import topics
-from sovereign.review.observed import ObservedRegion, Server
 
 
 @dataclass(frozen=True)

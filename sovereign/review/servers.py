@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.region import Resource, Server
 from sovereign.plan import Plan, RegionPlan, catalog, labels
-from sovereign.review.deployed import Deployed
-from sovereign.review.observed import Resource, Server
 from sovereign.review.rollout import Rollout
 
 
 def refusals(
-    plan: Plan, deployed: Deployed, rollouts: Sequence[Rollout], replace: Sequence[str]
+    plan: Plan, deployed: ObservedProject, rollouts: Sequence[Rollout], replace: Sequence[str]
 ) -> Iterator[Problem]:
     known = {server.name for rollout in rollouts for server in rollout.region.servers}
     for name in (name for name in replace if name not in known):
@@ -69,7 +69,7 @@ def _indispensable(rollout: Rollout) -> list[str]:
     return [name for name in named if tight and not rollout.out_of_etcd(name)]
 
 
-def _shrunk_elsewhere(region: RegionPlan, deployed: Deployed) -> Iterator[Problem]:
+def _shrunk_elsewhere(region: RegionPlan, deployed: ObservedProject) -> Iterator[Problem]:
     """Refuse to shrink a control plane that another stack still runs.
 
     The Sovereign's stack would delete the addresses of servers that the other stack must drain first.
@@ -119,7 +119,7 @@ def _unseen_volumes(plan: Plan, rollouts: Sequence[Rollout]) -> Iterator[Problem
         yield Problem(("discardVolumesOn",), cause, f"{fix}. If you accept losing what they hold", edits)
 
 
-def _disks(plan: Plan, deployed: Deployed, rollouts: Sequence[Rollout]) -> Iterator[Problem]:
+def _disks(plan: Plan, deployed: ObservedProject, rollouts: Sequence[Rollout]) -> Iterator[Problem]:
     unfit = [
         (rollout, server, cause)
         for rollout in rollouts
@@ -144,7 +144,7 @@ def _disks(plan: Plan, deployed: Deployed, rollouts: Sequence[Rollout]) -> Itera
             yield Problem(path, cause, fix, edits)
 
 
-def _dropped_balancers(region: RegionPlan, deployed: Deployed) -> Iterator[Resource]:
+def _dropped_balancers(region: RegionPlan, deployed: ObservedProject) -> Iterator[Resource]:
     kept = {balancer.role for balancer in region.balancers}
     for found in deployed.regional:
         here = found.kind == "LoadBalancer" and found.labels[labels.REGION] == region.name
@@ -152,7 +152,7 @@ def _dropped_balancers(region: RegionPlan, deployed: Deployed) -> Iterator[Resou
             yield found
 
 
-def _protection(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
+def _protection(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     deleted = (*_deleted(rollout), *_dropped_balancers(rollout.region, deployed))
     if protected := sorted(resource.name for resource in deleted if resource.protected):
         cause = f"{', '.join(protected)} would be deleted, and is protected."
@@ -160,7 +160,7 @@ def _protection(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
         yield Problem(("deletionProtection",), cause, fix)
 
 
-def advisories(rollout: Rollout, deployed: Deployed) -> Iterator[Problem]:
+def advisories(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     region = rollout.region
     if rollout.restoring and region.config.restore:
         cause = f"this run rebuilds {region.name}'s control plane from {region.config.restore.snapshot}."

@@ -1,46 +1,26 @@
 """Compares Pulumi's state with the cloud. Labels alone cannot show that the two differ."""
 
-from collections.abc import Callable, Container, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Container, Iterator
 
 from sovereign.errors import Edit, Problem
+from sovereign.observed.project import ObservedProject, RecordSet
+from sovereign.observed.region import Server
+from sovereign.observed.stack import Deployment, labelled
 from sovereign.plan import RegionPlan, labels
-from sovereign.review.deployed import Deployed, RecordSet
-from sovereign.review.interrupted import Deployment
-from sovereign.review.observed import Server
-
-
-def _labelled(state: Deployment) -> dict[tuple[str, str], dict[str, Any]]:
-    """The inputs of the resources that a listing of the project shows, by kind and id."""
-    return {
-        (each["type"].rpartition(":")[2], each["id"]): each["inputs"]
-        for each in state.get("resources") or ()
-        if each["type"].startswith("hcloud:")
-        and labels.OWNER in each.get("inputs", {}).get("labels", {})
-        and not each.get("pendingReplacement")
-    }
-
-
-def server_ids(state: Deployment) -> set[str]:
-    return {id for kind, id in _labelled(state) if kind == "Server"}
-
-
-def records(state: Deployment) -> dict[str, Mapping[str, str]]:
-    """As `Deployed.records`, for the commands that read the state and not the cloud."""
-    found = [inputs["labels"] for inputs in _labelled(state).values()]
-    servers = [own for own in found if own.get(labels.ROLE) == "control-plane" and labels.SERVER in own]
-    return {own[labels.REGION]: own for own in (*servers, *(own for own in found if labels.CLUSTER in own))}
 
 
 def dropped_services(
-    state: Deployment, deployed: Deployed, region: RegionPlan, ports_of: Callable[[str], Container[int]]
+    state: Deployment,
+    deployed: ObservedProject,
+    region: RegionPlan,
+    ports_of: Callable[[str], Container[int]],
 ) -> dict[str, dict[int, str]]:
     """For each load balancer, by name, the ids of the services that it has and the state lacks, by port.
 
     The provider drops them when a refresh gets an error, and could never create them again.
     `ports_of` asks Hetzner about a balancer's id, since the provider's own listing leaves services out.
     """
-    kept, stored = {each.get("id") for each in state.get("resources") or ()}, _labelled(state)
+    kept, stored = {each.get("id") for each in state.get("resources") or ()}, labelled(state)
     dropped = {}
     for planned in region.balancers:
         if (found := deployed.own("LoadBalancer", planned.name)) and (found.kind, found.id) in stored:
@@ -51,8 +31,8 @@ def dropped_services(
     return dropped
 
 
-def refusals(state: Deployment, deployed: Deployed) -> Iterator[Problem]:
-    stored = _labelled(state)
+def refusals(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
+    stored = labelled(state)
     found = [resource for resource in deployed.resources if (resource.kind, resource.id) in stored]
     if stored and not found:
         fix = "Set a token of the right project. If they were all deleted, run `pulumi refresh`"
@@ -71,7 +51,7 @@ def refusals(state: Deployment, deployed: Deployed) -> Iterator[Problem]:
             yield Problem(("owner",), cause, "Claim them", (Edit(("owner",), owner),))
 
 
-def advisories(state: Deployment, deployed: Deployed) -> Iterator[Problem]:
+def advisories(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
     """Warn about resources that were deleted outside Pulumi.
 
     This is not an error, because a program cannot tell whether its own update runs with --refresh.
@@ -79,7 +59,7 @@ def advisories(state: Deployment, deployed: Deployed) -> Iterator[Problem]:
     cloud = {(resource.kind, resource.id) for resource in deployed.resources}
     # Record sets are listed only for the zone that the stack file names now.
     zones = {None, *(each.zone for each in deployed.resources if isinstance(each, RecordSet))}
-    listed = {key: inputs for key, inputs in _labelled(state).items() if inputs.get("zone") in zones}
+    listed = {key: inputs for key, inputs in labelled(state).items() if inputs.get("zone") in zones}
     if gone := [
         key[1] if "zone" in inputs else inputs["name"] for key, inputs in listed.items() if key not in cloud
     ]:

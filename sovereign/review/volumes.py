@@ -1,17 +1,10 @@
 """The Hetzner volumes that outlive their cluster."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from sovereign.errors import Problem
+from sovereign.observed.project import HetznerVolume
 from sovereign.plan import catalog
-
-
-@dataclass(frozen=True)
-class HetznerVolume:
-    id: str
-    name: str
-    gigabytes: float
 
 
 def billing(volumes: Sequence[HetznerVolume]) -> str:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from sovereign import tools
-from sovereign.live import cluster as live
+from sovereign.live.kube import client as live
 from sovereign.sandbox import encryption, keys, processes
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.controllers import Controllers

@@ -8,7 +8,7 @@ import re
 
 import yaml
 
-from sovereign.live.cluster import ApiError, KubeClient, path, path_of
+from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
 from sovereign.merging import merge
 from sovereign.sandbox import charts, encryption, jobs
 from sovereign.sandbox.charts import APPLY, manifest

@@ -13,7 +13,7 @@ from typing import ClassVar
 
 import yaml
 
-from sovereign.live.cluster import path
+from sovereign.live.kube.client import path
 from sovereign.sandbox import charts
 from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.hetzner.server import TOKEN_LENGTH

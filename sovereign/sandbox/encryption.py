@@ -9,7 +9,7 @@ import json
 import secrets
 from pathlib import Path
 
-from sovereign.live.cluster import KubeClient, path, path_of
+from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.sandbox.members import Members
 from sovereign.sandbox.state import Json, write
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from sovereign.live.cluster import KubeClient, path
+from sovereign.live.kube.client import KubeClient, path
 from sovereign.sandbox import encryption
 from sovereign.sandbox.members import Members
 from sovereign.sandbox.state import Faults, Json, matches, write

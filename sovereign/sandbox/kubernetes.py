@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from sovereign.live.cluster import CONNECT_SECONDS, ApiError, KubeClient, path
+from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
 from sovereign.sandbox.plugin import Provider, known, secret

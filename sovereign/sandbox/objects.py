@@ -1,6 +1,6 @@
 """How a simulated controller reads and writes its cluster's objects."""
 
-from sovereign.live.cluster import ApiError, KubeClient, path_of
+from sovereign.live.kube.client import ApiError, KubeClient, path_of
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, MERGE, manifest
 from sovereign.sandbox.members import Members

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from sovereign.observed.region import Node, ObservedCluster, Server
 from sovereign.plan import labels
 from sovereign.plan.model import Version
 from sovereign.review import Rollout
-from sovereign.review.observed import Node, ObservedCluster, Server
 
 
 def resumed(

@@ -69,7 +69,7 @@ def _converge(draft: Draft) -> None:
     rollout = draft.rollout
     if not rollout.record:
         draft.add(Action.RECORD)
-    _mend(draft)
+    _finish_interrupted_steps(draft)
     encryption.finish_begun(draft)
     rebuilt = _build(draft)
     draft.add(Action.APPLY, BEFORE_BOOT)
@@ -115,7 +115,7 @@ def _labels_and_taints(draft: Draft) -> None:
         draft.uncordon([name])
 
 
-def _mend(draft: Draft) -> None:
+def _finish_interrupted_steps(draft: Draft) -> None:
     """Undoes what an interrupted or reverted run left, and clears the way for servers that were lost."""
     rollout, observed, region = draft.rollout, draft.observed, draft.region
     # k3s refuses a new server for as long as the Node of an earlier one has its name.
@@ -151,7 +151,7 @@ def _build(draft: Draft) -> set[str]:
         if first[0].name in draft.working:
             first = [] if missing else first
             if first:
-                _steady(draft)
+                _wait_for_unfinished_nodes(draft)
                 first = draft.next_round(workers)
         if first:
             draft.take_out(first, "rebuild")
@@ -170,7 +170,7 @@ def _build(draft: Draft) -> set[str]:
     while due:
         # Nodes that are down may be why others cannot start, so they are rebuilt without waiting for those.
         if any(server.name in draft.working or draft.votes(server.name) for server in draft.next_round(due)):
-            _steady(draft)
+            _wait_for_unfinished_nodes(draft)
         servers = draft.next_round(due)
         draft.take_out(servers, "rebuild")
         draft.remove(_names(servers))
@@ -180,7 +180,7 @@ def _build(draft: Draft) -> set[str]:
     return rebuilt
 
 
-def _steady(draft: Draft) -> None:
+def _wait_for_unfinished_nodes(draft: Draft) -> None:
     """Before a working node is taken out, those that are starting or half upgraded come back into service."""
     draft.wait_for_starting()
     pin, done = labels.encode(draft.region.k3s_version), draft.taken(Action.UPGRADE, Action.BUILD)
@@ -195,7 +195,7 @@ def _settings(draft: Draft) -> None:
     due = {name: found for name in rollout.serving if (found := rollout.settings_due(name))}
     restarting = [name for name, found in due.items() if topics.restarts_k3s(found)]
     if restarting or due.keys() & draft.starting:
-        _steady(draft)
+        _wait_for_unfinished_nodes(draft)
     ready = [name for name in due if name in draft.working]
     if down := [name for name in due if name not in ready]:
         cause = f"These nodes are down, so they keep their old settings: {', '.join(down)}."
@@ -229,7 +229,7 @@ def _settings(draft: Draft) -> None:
 def _resize(draft: Draft) -> None:
     due = list(draft.rollout.resized)
     while due:
-        _steady(draft)
+        _wait_for_unfinished_nodes(draft)
         # A resize is no repair, so a control-plane server that is down does not go ahead of the others.
         servers = due[:1] if due[0].role == "control-plane" else draft.next_round(due)
         draft.take_out(servers, "resize")

@@ -13,10 +13,9 @@ from sovereign.sandbox import encryption, jobs
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.fleet import save_instance, unpack
 from sovereign.sandbox.state import Faults, write
-from tests.components.test_resources import KEY
 from tests.render.support import load, render
+from tests.support import KEY, OTHER_KEY
 
-OTHER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB other"
 REGISTRIES = "/etc/rancher/k3s/registries.yaml"
 FAULTS = Faults(fatal_settings=["no-such-flag"], dead_mirrors=["dead.example.org"])
 GOOD = {"k3s": {"all": {"kubelet-arg": ["max-pods=50"]}}}

@@ -13,7 +13,7 @@ from sovereign.render import host
 from sovereign.sandbox import keys
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.state import write
-from tests.sandbox.test_clusters import CERT, KEY
+from tests.sandbox.support import CERT, KEY
 
 CURL = shutil.which("curl")
 

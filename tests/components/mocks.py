@@ -19,7 +19,7 @@ from sovereign import Sovereign, SovereignConfig
 from sovereign.components import sdk
 from sovereign.errors import SovereignError
 from sovereign.testing.mocks import TOKEN, Mocks, outputs
-from tests.live.fake import Fake
+from tests.live.kube.fake import Fake
 
 LISTS = {
     "getServers": "Server",
@@ -181,8 +181,8 @@ def run(
             {"hcloud:token": TOKEN} if config is None else config, list(secret_keys)
         )
 
-    client = mock.patch("sovereign.components.observation.KubeClient", lambda _: Fake())
-    with mock.patch("sovereign.components.observation._ask", ask), client:
+    client = mock.patch("sovereign.components.run.observation.KubeClient", lambda _: Fake())
+    with mock.patch("sovereign.components.run.observation._ask", ask), client:
         try:
             sdk.run_alone(set_mocks, collect)
         except SovereignError as error:

@@ -10,8 +10,7 @@ from pulumi.dynamic.dynamic import serialize_provider
 from sovereign.components.dynamic import BucketProvider, BucketUserProvider, PostbackProvider
 from sovereign.live import postback
 from sovereign.sandbox.client import Sandbox
-from tests.live.loopback import Answer, dead, serve
-from tests.live.test_bucket import put
+from tests.live.loopback import Answer, dead, put, serve
 
 STORE = {"url": "http://127.0.0.1:1", "region": "fsn1", "access_key": "access", "secret_key": "secret"}
 BUCKET = STORE | {"bucket": "logs"}

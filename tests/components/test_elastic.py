@@ -8,10 +8,9 @@ import pytest
 import yaml
 
 from sovereign.plan import labels
-from tests.boot.test_on_node import OTHER_KEY
 from tests.components.mocks import TOKEN, declare, is_secret
-from tests.components.test_resources import KEY
 from tests.review.world import NEXT, P, stack
+from tests.support import KEY, OTHER_KEY
 
 POOL = {"autoscale": {"max": 3}, "labels": {"tier": "batch"}, "taints": ["batch=yes:NoSchedule"]}
 DATA = stack(

@@ -6,6 +6,7 @@ import pytest
 
 from sovereign.components import handoff, program
 from sovereign.config import Secret
+from sovereign.live import pulumi_cli
 from sovereign.plan import labels
 from tests.components.mocks import TOKEN, declare, is_secret, run
 from tests.review.world import MESH, P, edited, stack
@@ -27,7 +28,7 @@ PART = {"partOf": "prod", "region": "hel1", "workers": '{"count": 2}'}
 @pytest.fixture(autouse=True)
 def no_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(program.state, "export", lambda stack: {})
+    monkeypatch.setattr(pulumi_cli, "export", lambda stack: {})
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +80,7 @@ def test_two_stacks_give_the_cluster_that_one_would(whole):
 
 @pytest.mark.parametrize("stacks", [{}, {"org/fleet/prod": {}}], ids=["no such stack", "never updated"])
 def test_the_wrong_order_names_the_stack_to_run_first(stacks, monkeypatch):
-    monkeypatch.setattr(program.state, "is_missing", lambda stack: stack not in stacks)
+    monkeypatch.setattr(pulumi_cli, "is_missing", lambda stack: stack not in stacks)
     assert "pulumi up --stack prod" in part(stacks).error
 
 

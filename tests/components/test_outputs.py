@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from tests.components.mocks import declare
-from tests.review.test_changes_page import OPENOVA
+from tests.review.stacks import OPENOVA
 from tests.review.world import HA, MESH, P, stack
 
 

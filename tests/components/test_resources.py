@@ -15,8 +15,8 @@ from sovereign import Sovereign, SovereignConfig
 from sovereign.plan import labels, names
 from tests.components.mocks import TOKEN, attempt, declare, is_secret, run
 from tests.review.world import HA, MESH, P, stack
+from tests.support import KEY
 
-KEY = "ssh-ed25519 " + base64.b64encode(b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + bytes(range(32))).decode()
 FULL = stack(
     HA | {"pools": {"db": {"size": "cax21", "taints": ["dedicated=db:NoSchedule"]}}},
     {"location": "ash", "workers": {}, "storage": "hcloud-volumes"},

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 from pulumi.runtime import rpc
 
-from sovereign.components.executor import Executor
+from sovereign.components.run.executor import Executor
+from sovereign.observed.region import ObservedCluster
 from sovereign.plan import labels
-from sovereign.review.observed import ObservedCluster
 from tests.components.mocks import attempt, declare
 from tests.review.world import HA, NEXT, OLD, PIN, P, World, edited, stack
 

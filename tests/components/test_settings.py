@@ -8,6 +8,7 @@ from sovereign.components import program, sdk, settings
 from sovereign.config import Secret
 from sovereign.config.tree import leaves
 from sovereign.errors import SovereignError
+from sovereign.live import pulumi_cli
 from tests.components.mocks import TOKEN, is_secret, run
 
 FILE = """\
@@ -99,7 +100,7 @@ def test_a_state_that_cannot_be_read_draws_a_warning_that_names_the_skipped_chec
         raise SovereignError("the backend is down")
 
     project.write_text(FILE.format(code="one"))
-    monkeypatch.setattr(program.state, "export", refuse)
+    monkeypatch.setattr(pulumi_cli, "export", refuse)
     monkeypatch.setattr(sdk, "is_mocked", lambda: False)
     preview = run(program.main, **engine("one", secret=False))
     [warning] = [text for text in preview.warnings if "the backend is down" in text]

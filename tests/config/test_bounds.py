@@ -8,10 +8,9 @@ import sys
 import pytest
 
 from sovereign import plan
+from sovereign.commands.importer import mapping, tfvars
 from sovereign.errors import InputError
-from sovereign.importer import mapping, tfvars
-from tests.importer.samples import EVERYTHING
-from tests.importer.test_tfvars import HCL, JSON
+from tests.commands.importer.samples import EVERYTHING, HCL, JSON
 from tests.plan.support import fullest, write
 
 PIECES = [
@@ -66,7 +65,14 @@ def test_a_damaged_file_gives_a_result_or_a_clear_error(tmp_path, kind):
 
 def test_a_dry_run_escapes_what_the_terminal_cannot_show(tmp_path):
     (file := tmp_path / "t.json").write_text(json.dumps(EVERYTHING | {"org_name": "Żubr", "żółw": 1}))
-    command = [sys.executable, "-c", "from sovereign.cli import main; main()", "import", "tfvars", file]
+    command = [
+        sys.executable,
+        "-c",
+        "from sovereign.commands.cli import main; main()",
+        "import",
+        "tfvars",
+        file,
+    ]
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     shown = subprocess.check_output([*command, "--stack", "t", "--dry-run"], env=env, timeout=60)
     assert b'orgName: "\\u017Bubr"' in shown

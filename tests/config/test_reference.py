@@ -9,7 +9,8 @@ from sovereign.config import RegionStackConfig, SovereignConfig, fields, referen
 from sovereign.config.regions import MAX_MESH_ID, MAX_REGIONS, MAX_SERVERS_PER_ZONE
 from sovereign.plan import firewall, mesh, servers, variables
 from sovereign.render import userdata
-from tests.plan.support import ROOT, STACKS, fullest, put, settings, write
+from tests.plan.support import STACKS, fullest, put, settings, write
+from tests.support import ROOT
 
 PAGE = (ROOT / "docs/configuration.md").read_text()
 

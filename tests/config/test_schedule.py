@@ -3,7 +3,7 @@ from itertools import islice
 import pytest
 
 from sovereign.config.schedule import runs_before
-from tests.doctor.healthy import NOW
+from tests.commands.doctor.healthy import NOW
 
 
 # NOW is Wednesday 15 May, 13:00.

@@ -6,9 +6,9 @@ import pytest
 
 from sovereign.plan import labels
 from sovereign.sandbox.client import TOKEN, wait_for
-from tests.components.test_resources import KEY
 from tests.journeys.harness import apply, nodes, project
-from tests.journeys.test_network import outputs
+from tests.journeys.support import outputs
+from tests.support import KEY
 
 pytestmark = pytest.mark.full
 OLD, NEW = "v1.36.1+k3s1", "v1.36.4+k3s1"

@@ -1,17 +1,13 @@
 """A released cluster's Secrets are encrypted by `pulumi up`, which is killed at each stage."""
 
-import base64
 import json
-import subprocess
 
 import pytest
 
-from sovereign import tools
-from sovereign.live.nodes import ENCRYPTION
-from sovereign.sandbox.cluster import ETCD_PORT
+from sovereign.live.kube.nodes import ENCRYPTION
 from tests.journeys.frozen import frozen
 from tests.journeys.harness import nodes
-from tests.journeys.test_interrupted import kill_when, recover
+from tests.journeys.support import in_etcd, kill_when, password, recover
 
 pytestmark = pytest.mark.full
 
@@ -30,22 +26,8 @@ KILLS = {
 }
 
 
-def in_etcd(sandbox):
-    """The bytes that etcd has for the fixture's Secret."""
-    (record,) = sandbox.dir.glob("records/clusters/*.json")
-    endpoint = f"--endpoints={json.loads(record.read_text())['address']}:{ETCD_PORT}"
-    command = [tools.pinned("etcd").with_name("etcdctl"), endpoint, "get", "/registry/secrets/shop/database"]
-    return subprocess.run(
-        command, env={"ETCDCTL_API": "3"}, check=True, capture_output=True, timeout=60
-    ).stdout
-
-
 def snapshot(sandbox, server):
     return (sandbox.dir / "snapshots" / sandbox.snapshot(server)).read_bytes()
-
-
-def password(sandbox, server):
-    return base64.b64decode(sandbox.get(server, "-nshop", "secret/database")["data"]["password"])
 
 
 def waits(sandbox, server, held):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.journeys.harness import GITOPS, apply, nodes, project
-from tests.journeys.test_encryption import in_etcd, password
+from tests.journeys.support import in_etcd, password
 
 pytestmark = pytest.mark.full
 

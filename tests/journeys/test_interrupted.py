@@ -1,13 +1,9 @@
 """`pulumi up` is killed at several points of one build."""
 
-import os
-import signal
-import subprocess
-
 import pytest
 
-from sovereign.sandbox.client import wait_for
 from tests.journeys.harness import GITOPS, nodes, project
+from tests.journeys.support import kill_when, recover
 
 pytestmark = pytest.mark.full
 
@@ -17,33 +13,6 @@ SETTINGS = {
     "gitops": GITOPS,
     "regions": [{"location": "fsn1", "workers": {"count": 2}}],
 }
-
-
-def recover(stack):
-    """What an operator does: lifts the lock as Pulumi says, then runs whatever the program prints."""
-    stack.pulumi("cancel", "--yes")
-    result = stack.pulumi("preview", check=False)
-    if result.returncode:
-        stack.run_printed(result.stdout, "sovereign recover")
-    return bool(result.returncode)
-
-
-def kill_when(stack, what, reached):
-    command = ("pulumi", "up", "--yes", "--skip-preview", "--stack", stack.name, "--non-interactive")
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with stack.sandbox.popen(*command, cwd=stack.folder, **quiet) as engine:
-        wait_for(what, reached)
-        wait_for("a moment between checkpoints", lambda: frozen_with_a_whole_checkpoint(stack, engine))
-
-
-def frozen_with_a_whole_checkpoint(stack, engine):
-    """Pulumi's file backend does not write the .attrs file atomically, which the runbook covers."""
-    engine.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, engine.pid, os.WSTOPPED)
-    if all(file.stat().st_size for file in (stack.sandbox.dir / "state").rglob("*.attrs")):
-        return True
-    engine.send_signal(signal.SIGCONT)
-    return False
 
 
 def test_a_killed_up_is_finished_with_no_duplicate_and_no_orphan(tmp_path):

@@ -4,14 +4,11 @@ import pytest
 import yaml
 
 from sovereign.plan import labels
-from tests.components.test_resources import KEY
 from tests.journeys.harness import GITOPS, nodes, project
+from tests.journeys.support import outputs
+from tests.support import KEY
 
 pytestmark = pytest.mark.full
-
-
-def outputs(stack, kind):
-    return {each["name"]: each["outputs"] for each in stack.sandbox.resources(kind)}
 
 
 def assert_settled(stack):

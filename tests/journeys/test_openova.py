@@ -2,7 +2,6 @@
 
 import base64
 import json
-from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
@@ -10,11 +9,12 @@ import pytest
 from minio import Minio
 
 from sovereign.sandbox.client import TOKEN
+from tests.config.profiles import contract
 from tests.journeys.harness import TIMEOUTS, project
 from tests.live.loopback import Answer, serve
-from tests.profiles import contract
+from tests.support import ROOT
 
-SAMPLE = Path(__file__).parents[3] / "shared/inputs/three-region.tfvars.json"
+SAMPLE = ROOT.parent / "shared/inputs/three-region.tfvars.json"
 PREFIX = "catalyst-harbour-example-org"
 # Region: first server, mesh name, mesh id.
 REGIONS = {

@@ -37,7 +37,7 @@ from pathlib import Path
 
 import pytest
 
-from sovereign.live.nodes import ENCRYPTION
+from sovereign.live.kube.nodes import ENCRYPTION
 from tests.journeys.frozen import RELEASED, frozen, renew_admin_certificates, stacks
 from tests.journeys.harness import nodes, project
 from tests.render.support import load

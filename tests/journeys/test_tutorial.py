@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from sovereign.sandbox import Sandbox
-from tests.test_docs import ROOT
-from tests.test_docs_commands import blocks
+from tests.support import ROOT, blocks
 
 pytestmark = pytest.mark.full
 

@@ -1,5 +1,6 @@
 """An HTTP server on loopback that records what it is asked."""
 
+import io
 import socket
 import threading
 from contextlib import contextmanager
@@ -64,3 +65,7 @@ def dead(*, silent=False):
         if silent:
             held.listen()
         yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+def put(s3, name, key="object"):
+    s3.put_object(name, key, io.BytesIO(b"data"), 4)

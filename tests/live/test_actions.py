@@ -3,9 +3,9 @@
 import pytest
 
 from sovereign.errors import SovereignError
+from sovereign.observed.region import Server
 from sovereign.plan import labels
-from sovereign.review.observed import Server
-from tests.live.fake import Fake, actions, node, pod, run
+from tests.live.kube.fake import Fake, actions, node, pod, run
 from tests.review.world import HA, NEXT, P, plan_of, stack
 
 REGION = plan_of(stack(HA)).primary

@@ -4,9 +4,9 @@ from contextlib import nullcontext
 import pytest
 
 from sovereign.errors import SovereignError
-from sovereign.live.cluster import ApiError
+from sovereign.live.kube.client import ApiError
 from sovereign.live.waiting import NotYet, until
-from tests.live.fake import run
+from tests.live.kube.fake import run
 
 
 def attempts(*outcomes):

@@ -2,15 +2,14 @@
 
 import base64
 import json
-from pathlib import Path
 
 import pytest
 import yaml
 
 from sovereign import plan
 from sovereign.errors import ConfigError, key
+from tests.support import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 STACKS = sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))
 GIT = {"url": "https://github.com/example/fleet"}
 MESH = {"clusterMeshName": "omantel-fsn", "clusterMeshId": 1}

@@ -3,7 +3,6 @@
 import base64
 import gzip
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,8 +11,8 @@ from sovereign import SovereignConfig, plan
 from sovereign.plan import RegionPlan, loading
 from sovereign.render import objects, userdata
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs, stand_in
+from tests.support import ROOT
 
-REPO = Path(__file__).parents[2]
 MESH = {"clusterMeshName": "t-fsn", "clusterMeshId": 1}
 HA = {"location": "fsn1", "controlPlane": {"count": 3}, "workers": {"count": 2}}
 SNAPSHOTS = {
@@ -32,7 +31,7 @@ def load(text):
 
 
 def shared(name):
-    path = REPO.parent / "shared/data" / name
+    path = ROOT.parent / "shared/data" / name
     if not path.exists():
         pytest.skip(f"needs {path}")
     return path.read_text()
@@ -89,3 +88,19 @@ def render(*regions, index=0, history=None, record=None, **settings):
         return secret.open() if hasattr(secret, "open") else f"generated-{secret.name}"
 
     return Rendered(region, replace(stand_in(region), reveal=reveal, history=history or ClusterHistory()))
+
+
+SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
+SETTINGS = {
+    "k3s": {"all": {"kubelet-arg": ["max-pods=200"]}, "server": {"disable": "metrics-server"}},
+    "oidc": {"issuerUrl": "https://id.example.org", "clientId": "k8s"},
+    "registries": {
+        "mirrors": {
+            "docker.io": {"endpoints": ["https://mirror.example.org"], "rewrite": {"(.*)": "hub/$1"}}
+        },
+        "logins": {"mirror.example.org": {"username": "robot", "password": "mirror-password"}},
+    },
+    "nodeFiles": [{"path": "/opt/note", "content": "hello", "role": "worker"}],
+    "sshPublicKeys": [SSH_KEY],
+    **SNAPSHOTS,
+}

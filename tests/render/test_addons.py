@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from sovereign.doctor import seen as asked
-from sovereign.doctor.checks import judge
+from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.checks import judge
 from sovereign.errors import SovereignError
-from sovereign.live import addons as waits
-from sovereign.live import probe
+from sovereign.live.kube import addons as waits
+from sovereign.live.kube import probe
 from sovereign.render import addons, objects
 from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
 from sovereign.render.inputs import ClusterHistory, stand_in
 from sovereign.render.kube import StagedManifest, make
-from tests.doctor import healthy
-from tests.live.fake import Fake, run
+from tests.commands.doctor import healthy
+from tests.live.kube.fake import Fake, run
 from tests.render.support import render
 
 GREETER = ObjectRef("apps/v1", "Deployment", "greeting", "greeter")
@@ -93,7 +93,7 @@ def test_its_own_kind_is_waited_for(listed):
     ],
 )
 def test_it_is_judged(listed, region, found, fault):
-    query, seen = asked.for_object(GREETER), healthy.seen(region)
+    query, seen = asked.for_object(GREETER), healthy.evidence(region)
     assert query in afresh(asked)["QUERIES"]
     seen.answers[query] = found
     message = f"greeter: Deployment greeting/greeter {fault}. See 'Nobody greets' in the runbook."
@@ -105,7 +105,7 @@ def test_it_is_judged(listed, region, found, fault):
     ("settings", "status"), [({}, "failure"), ({"flux": {"helmRelease": {"name": "flux"}}}, "ok")]
 )
 def test_a_chart_without_a_release_fails_unless_flux_has_taken_it_over(settings, status):
-    seen = healthy.seen(healthy.plan(**settings).regions[0])
+    seen = healthy.evidence(healthy.plan(**settings).regions[0])
     seen.answers[asked.for_condition(Released("flux", "flux-system"))] = []
     assert [f.status for f in judge(seen) if f.check == "addons"] == [status]
 

@@ -8,8 +8,7 @@ import pytest
 
 from sovereign.render import host, k3s, topics
 from sovereign.render.text import to_yaml
-from tests.render.support import HA, render
-from tests.render.test_userdata import SETTINGS, SSH_KEY
+from tests.render.support import HA, SETTINGS, SSH_KEY, render
 
 # Each topic's revision, and a hash of the files that we write for it.
 WRITTEN = {

@@ -9,23 +9,10 @@ from sovereign import pins, plan
 from sovereign.config import Secret
 from sovereign.render import k3s, userdata
 from sovereign.render.inputs import ClusterHistory, stand_in
-from tests.render.support import HA, MESH, REPO, SNAPSHOTS, Rendered, load, render
+from tests.render.support import HA, MESH, SETTINGS, SNAPSHOTS, Rendered, load, render
+from tests.support import ROOT
 
-STACKS = sorted((REPO / "stacks").glob("Pulumi.*.yaml"))
-SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"
-SETTINGS = {
-    "k3s": {"all": {"kubelet-arg": ["max-pods=200"]}, "server": {"disable": "metrics-server"}},
-    "oidc": {"issuerUrl": "https://id.example.org", "clientId": "k8s"},
-    "registries": {
-        "mirrors": {
-            "docker.io": {"endpoints": ["https://mirror.example.org"], "rewrite": {"(.*)": "hub/$1"}}
-        },
-        "logins": {"mirror.example.org": {"username": "robot", "password": "mirror-password"}},
-    },
-    "nodeFiles": [{"path": "/opt/note", "content": "hello", "role": "worker"}],
-    "sshPublicKeys": [SSH_KEY],
-    **SNAPSHOTS,
-}
+STACKS = sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))
 
 
 def boot_env(rendered, server):

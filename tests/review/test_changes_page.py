@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -13,17 +12,14 @@ from sovereign.render import k3s, topics, userdata
 from sovereign.render.inputs import ClusterHistory, stand_in
 from sovereign.render.objects import objects
 from sovereign.review import cluster
-from tests.components.test_resources import KEY
-from tests.review.world import BACKUPS, HA, MESH, NEXT, P, World, edited, plan_of, stack
+from tests.review.stacks import BASE, INPUTS, OPENOVA
+from tests.review.world import HA, NEXT, P, World, edited, plan_of, stack
+from tests.support import KEY, ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs/changes.md").read_text()
+PAGE = (ROOT / "docs/changes.md").read_text()
 LISTED = re.findall(r"^\| `(\S+)` \| ([a-z3 ]+) \|", PAGE, re.MULTILINE)
 ROWS = dict(LISTED)
 
-BASE = stack(HA | {"pools": {"db": {"publicAddress": False}}}, "hel1", **MESH, **BACKUPS)
-BASE["objectStorage"]["buckets"]["other"] = {}
-INPUTS = {"orgName": "Org", "orgEmail": "ops@example.org", "bucket": "backups"}
-OPENOVA = BASE | {"profile": "openova", "openova": INPUTS}
 BEFORE = {"openova": OPENOVA, "versions": BASE | {"storage": "longhorn"}, "encryptPodTraffic": stack(HA)}
 FILE = [{"path": "/etc/motd", "content": "hello"}]
 # A new value for each row, or the changes by key. `regions[]` stands for the first region.

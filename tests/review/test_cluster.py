@@ -5,13 +5,23 @@ from dataclasses import replace
 import pytest
 
 from sovereign import pins
+from sovereign.observed.region import Node
 from sovereign.plan import labels
-from sovereign.render import topics
-from sovereign.render.inputs import stand_in
 from sovereign.review import cluster
-from sovereign.review.observed import Node
-from tests.review.test_fixes import BIG, LONGHORN, SOLO
-from tests.review.world import NEXT, OLD, PIN, P, World, applied, edited, edits_of, plan_of
+from tests.review.stacks import BIG, LONGHORN, SOLO
+from tests.review.world import (
+    NEXT,
+    OLD,
+    PIN,
+    P,
+    World,
+    applied,
+    built_with,
+    digests,
+    edited,
+    edits_of,
+    plan_of,
+)
 
 
 def rollout_of(world, data, **options):
@@ -101,20 +111,6 @@ def test_claims_left_on_the_former_class_are_listed_on_every_run():
     world = World(BIG).hold(db="w1").hold("longhorn", new="w1 w2").up(LONGHORN)
     (advisory,) = world.advisories(LONGHORN)
     assert advisory.cause == "local-path stays in fsn1 for the claims left on it: app/db."
-
-
-def built_with(data):
-    world = World(data)
-    for server in plan_of(data).primary.servers:
-        own = server.pool.labels | digests(data)["fsn1"][server.pool.name]
-        world.node(server.name.removeprefix(f"{P}-"), labels=own)
-    return world
-
-
-def digests(data):
-    region = plan_of(data).primary
-    inputs = replace(stand_in(region), reveal=lambda secret: secret.open())
-    return {"fsn1": {pool.name: topics.digests(region, inputs, pool) for pool in region.pools}}
 
 
 def unreached(before, after, **options):

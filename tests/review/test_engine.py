@@ -3,7 +3,7 @@
 import pytest
 
 from sovereign.review import engine
-from tests.review.test_fixes import BIG
+from tests.review.stacks import BIG
 from tests.review.world import P, World, edited
 
 HALFWAY = {"urn": f"urn::{P}-w2", "type": "hcloud:index/server:Server", "pendingReplacement": True}

@@ -6,38 +6,26 @@ import pytest
 
 from sovereign import pins
 from sovereign.errors import Source, key
-from tests.review.world import (
-    BACKUPS,
-    FAR,
-    HA,
-    MESH,
-    NEXT,
-    OLD,
-    PIN,
-    P,
-    World,
-    applied,
-    edited,
-    edits_of,
-    stack,
+from tests.review.stacks import (
+    BIG,
+    CPS,
+    FIVE,
+    LONGHORN,
+    NO_WORKERS,
+    PART,
+    RESTORED,
+    SAVED,
+    SOLO,
+    SPLIT,
+    THREE,
 )
+from tests.review.world import FAR, HA, MESH, NEXT, OLD, PIN, P, World, applied, edited, edits_of, stack
 
-SOLO = stack()
-BIG = stack(HA)
-FIVE = edited(BIG, {"regions.0.controlPlane.count": 5})
-THREE = stack("fsn1", "hel1", "nbg1", **MESH)
 NAMED = stack(
     "fsn1", {"location": "hel1", "name": "dr", "clusterMeshName": "own", "clusterMeshId": 7}, **MESH
 )
 WIDE = stack("fsn1", "ash", **MESH)
-SAVED = stack(HA, **BACKUPS)
-RESTORED = edited(SAVED, {"regions.0.restore.snapshot": "monday"})
-SPLIT = stack("fsn1", {"location": "hel1", "stack": "prod-hel1", "controlPlane": {"count": 5}}, **MESH)
-PART = {"partOf": "prod", "region": "hel1"}
-LONGHORN = stack(HA, storage="longhorn")
 LOCAL = THREE | {"storage": "local-path"}
-NO_WORKERS = {"regions.0.workers": None, "regions.0.controlPlane.schedulable": True}
-CPS = ("cp1", "cp2", "cp3")
 
 
 @dataclass

@@ -5,9 +5,9 @@ import shlex
 import pytest
 
 from sovereign.errors import InputError
+from sovereign.observed.project import ObservedProject, Resource
 from sovereign.plan import labels
 from sovereign.review import interrupted
-from sovereign.review.deployed import Deployed, Resource
 
 
 def resource(kind, logical, package="hcloud", **inputs):
@@ -33,7 +33,7 @@ def test_the_command_records_only_what_this_stack_made():
         Resource("Server", "8", "foreign", {labels.OWNER: "other"}),
     )
     words = shlex.split(
-        interrupted.command(KILLED, Deployed("prod", "prod", cloud), "prod").replace("\\\n", "")
+        interrupted.command(KILLED, ObservedProject("prod", "prod", cloud), "prod").replace("\\\n", "")
     )
     assert words == ["sovereign", "recover", "--stack", "prod", "Server/made=7", "LoadBalancerNetwork/lb=5-3"]
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pytest
 
 from sovereign.errors import key
+from sovereign.observed.project import RecordSet
+from sovereign.observed.region import Resource
 from sovereign.plan import labels
 from sovereign.review import gateway
-from sovereign.review.deployed import RecordSet
-from sovereign.review.observed import Resource
-from tests.components.test_resources import KEY
-from tests.review.test_fixes import NO_WORKERS
+from tests.review.stacks import NO_WORKERS
 from tests.review.world import HA, P, World, applied, edited, edits_of, plan_of, stack
+from tests.support import KEY
 
 SPREAD = ["fsn1", "nbg1", "hel1"]
 FALLING = stack({"location": "fsn1", "workers": {"count": 2, "fallbackSizes": ["cx33", "cx43"]}})

@@ -3,9 +3,9 @@
 import pytest
 
 from sovereign.errors import key
+from sovereign.observed.region import GitSource
 from sovereign.plan import variables
 from sovereign.render.addons import flux
-from sovereign.review.observed import GitSource
 from tests.review.world import World, applied, edited, edits_of, plan_of, stack
 
 DATA = edited(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sovereign.plan import labels
 from sovereign.review import stored
-from tests.review.test_fixes import BIG
+from tests.review.stacks import BIG
 from tests.review.world import P, World, plan_of
 
 

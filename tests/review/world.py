@@ -7,12 +7,14 @@ from functools import partial
 from sovereign import plan as planning
 from sovereign.config import RegionStackConfig, SovereignConfig
 from sovereign.errors import ConfigError, Edit, Source
+from sovereign.observed.project import ObservedProject, Zone
+from sovereign.observed.region import Node, ObservedCluster, Resource, Server, Volume, manager_of
 from sovereign.plan import catalog, labels, loading, names
 from sovereign.plan.gateway import digest
 from sovereign.plan.model import Version
+from sovereign.render import topics
+from sovereign.render.inputs import stand_in
 from sovereign.review import gateway, history, review
-from sovereign.review.deployed import Deployed, Zone
-from sovereign.review.observed import Node, ObservedCluster, Resource, Server, Volume, manager_of
 from sovereign.update import marks
 from sovereign.update.steps import Action
 
@@ -91,7 +93,7 @@ class World:
     def deployed(self, plan):
         owner = plan.config.owner or plan.source.stack
         part_of = plan.sovereign_source.stack if plan.part else owner
-        return Deployed(owner, part_of, tuple(self.resources), self.sizes)
+        return ObservedProject(owner, part_of, tuple(self.resources), self.sizes)
 
     def plan(self, data, part=None):
         plan = plan_of(data, part)
@@ -230,3 +232,17 @@ class World:
     def sell_out(self, *sizes, still_in=()):
         self.sizes |= {name: replace(self.sizes[name], locations=still_in) for name in sizes}
         return self
+
+
+def built_with(data):
+    world = World(data)
+    for server in plan_of(data).primary.servers:
+        own = server.pool.labels | digests(data)["fsn1"][server.pool.name]
+        world.node(server.name.removeprefix(f"{P}-"), labels=own)
+    return world
+
+
+def digests(data):
+    region = plan_of(data).primary
+    inputs = replace(stand_in(region), reveal=lambda secret: secret.open())
+    return {"fsn1": {pool.name: topics.digests(region, inputs, pool) for pool in region.pools}}

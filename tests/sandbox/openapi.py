@@ -3,12 +3,13 @@
 import json
 import re
 from functools import cache
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import jsonschema
 
-FILE = Path(__file__).parents[3] / "shared/data/hcloud-openapi.json"
+from tests.support import ROOT
+
+FILE = ROOT.parent / "shared/data/hcloud-openapi.json"
 # What the real provider sends although this version of the specification does not allow it.
 DEVIATIONS = (
     r"POST /primary_ips request : 'assignee_type' is a required property",

@@ -15,8 +15,7 @@ from sovereign.sandbox.client import TOKEN
 from sovereign.sandbox.controllers import HELM
 from sovereign.sandbox.elastic import CLEANUP, EXCLUDED, STATUS
 from sovereign.sandbox.hcloud.client import Client
-from tests.sandbox.test_clusters import PREFIX, add, add_server, apply, nodes, remove
-from tests.sandbox.test_rehearsal import command
+from tests.sandbox.support import PREFIX, add, add_server, apply, command, nodes, remove
 
 CONTROLLER, AUTOSCALER = "hcloud-cloud-controller-manager", "cluster-autoscaler"
 KEY, OTHER_KEY = "ssh-ed25519 AAAA one", "ssh-ed25519 BBBB two"

@@ -3,37 +3,17 @@
 import json
 import time
 
-import hcloud
 import httpx2
 import pytest
 from hcloud.actions import ActionFailedException
-from hcloud.images import Image
-from hcloud.server_types import ServerType
 from hcloud.zones import ZoneRecord
 
-from sovereign.sandbox import hetzner
 from sovereign.sandbox.client import TOKEN
 from sovereign.sandbox.hcloud.provider import Hcloud
-from sovereign.sandbox.hetzner.server import HOURLY_LIMIT, ApiServer
-from sovereign.sandbox.state import RefusedError, SandboxState
+from sovereign.sandbox.hetzner.server import HOURLY_LIMIT
+from sovereign.sandbox.state import RefusedError
 from tests.sandbox import openapi
-
-
-@pytest.fixture
-def api(tmp_path, monkeypatch):
-    monkeypatch.setenv("no_proxy", "*")
-    world = SandboxState(tmp_path)
-    world.remember(range="127.16.0.0/20")
-    with ApiServer(hetzner.open_project(world)) as server:
-        world.endpoint, server.world = server.endpoint, world
-        server.library = hcloud.Client(TOKEN, server.endpoint, poll_interval=0.01)
-        yield server
-
-
-def create(api, name, **labels):
-    return api.library.servers.create(
-        name, ServerType(name="cx23"), Image(name="ubuntu-24.04"), labels=labels
-    )
+from tests.sandbox.support import create
 
 
 def raw(api, method, path, token=TOKEN, **options):

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -11,19 +9,13 @@ from sovereign.errors import InputError, SovereignError
 from sovereign.sandbox import Sandbox
 from sovereign.sandbox.client import find_plugins
 from sovereign.sandbox.state import Faults
+from tests.sandbox.support import command
 
 
 @pytest.fixture(scope="module")
 def sandbox(tmp_path_factory):
     with Sandbox(tmp_path_factory.mktemp("sandbox"), boot=False) as sandbox:
         yield sandbox
-
-
-def command(folder, *words, status=0):
-    line = [sys.executable, "-m", "sovereign", "sandbox", *words, "--dir", folder]
-    result = subprocess.run(line, capture_output=True, text=True)
-    assert result.returncode == status and "Traceback" not in result.stderr, result.stderr
-    return result.stdout + result.stderr
 
 
 def test_a_server_is_listed_switched_and_deleted(sandbox):

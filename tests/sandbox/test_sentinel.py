@@ -17,10 +17,11 @@ import pytest
 
 from sovereign import sentinel
 from sovereign.errors import SovereignError
-from sovereign.live import cluster, reboots
+from sovereign.live.kube import reboots
+from sovereign.live.kube.client import KubeClient
 from sovereign.sandbox import Sandbox, charts
 from tests.render.support import HA, render
-from tests.sandbox.test_clusters import apply, found, nodes, remove
+from tests.sandbox.support import apply, found, nodes, remove
 
 RENDERED = render(HA)
 OURS = ("-nkube-system", f"daemonset/{sentinel.NAME}")
@@ -92,7 +93,7 @@ class Kured:
     def update(self):
         """Yields a function that takes the lock, as `pulumi up` does before a disruptive step."""
         with asyncio.Runner() as runner:
-            client = cluster.KubeClient(self.sandbox.kubeconfig("cp1").read_text())
+            client = KubeClient(self.sandbox.kubeconfig("cp1").read_text())
             lock = reboots.RebootLock(client, render(HA, timeouts={"drain": 1, "nodes": 1}).region)
             try:
                 yield lambda: runner.run(lock.hold())

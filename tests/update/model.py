@@ -4,12 +4,12 @@ import itertools
 from dataclasses import replace
 
 from sovereign.errors import ConfigError
+from sovereign.observed.region import Node, ObservedCluster, ObservedRegion, Resource, Server
 from sovereign.plan import catalog, labels, loading
 from sovereign.plan.model import Version
 from sovereign.render.addons.upgrade import WANTED
-from sovereign.review import Deployed, history, review
+from sovereign.review import ObservedProject, history, review
 from sovereign.review import cluster as rules
-from sovereign.review.observed import Node, ObservedCluster, ObservedRegion, Resource, Server
 from sovereign.update import contact, marks, planner
 from sovereign.update.steps import Action
 from tests.review.world import autoscaled, plan_of
@@ -50,7 +50,7 @@ class Model:
 
     def review(self, data, rebuild=()):
         resources = (*self.servers.values(), *filter(None, [self.founding]))
-        deployed = Deployed("prod", "prod", resources, catalog.SIZES)
+        deployed = ObservedProject("prod", "prod", resources, catalog.SIZES)
         observed = ObservedRegion(tuple(self.servers.values()), self.founding, self.cluster())
         observed = replace(observed, silence="" if self.quorate() else "No answer.")
         plan = loading.following(plan_of(data), deployed.records)

@@ -7,16 +7,15 @@ from contextlib import suppress
 import pytest
 
 from sovereign.errors import key
+from sovereign.observed.project import Balancer
+from sovereign.observed.region import Resource
 from sovereign.plan import labels
 from sovereign.plan.model import Version
 from sovereign.render import topics
-from sovereign.review.deployed import Balancer
-from sovereign.review.observed import Resource
 from sovereign.update import planner
 from tests.review.world import FAR, NEXT, P, World, edited, plan_of, stack
 from tests.update.model import Model, StoppedError
-from tests.update.test_planner import ROUTINE, spelled, steps
-from tests.update.test_resuming import converge
+from tests.update.support import ROUTINE, converge, spelled, steps
 
 POOL = {"autoscale": {"max": 5}, "maxUnavailable": 2}
 DATA = stack({"location": "fsn1", "pools": {"burst": POOL}}, k3sVersion=NEXT)

@@ -3,9 +3,9 @@
 import pytest
 
 from sovereign.plan import labels
-from tests.review.test_fixes import BIG, CPS, SOLO
+from tests.review.stacks import BIG, CPS, SOLO
 from tests.review.world import NEXT, OLD, World, applied, edited, edits_of
-from tests.update.test_planner import steps
+from tests.update.support import steps
 
 START, ACTIVE, DONE = "start-a", "reencrypt_active-a", "reencrypt_finished-b"
 FLAG, RELOAD = "flag cp1; flag cp2; flag cp3", "reload cp1; reload cp2; reload cp3; purge cp1"

@@ -1,9 +1,9 @@
 """The labels and taints that a run changes on running nodes."""
 
 from sovereign.plan import labels
-from tests.review.test_fixes import BIG
+from tests.review.stacks import BIG
 from tests.review.world import P, World, applied, edited, edits_of, plan_of
-from tests.update.test_planner import ROUTINE, spelled, steps, story
+from tests.update.support import ROUTINE, spelled, steps, story
 
 DATA = edited(
     BIG, {"regions.0.pools.db": {"count": 2, "labels": {"tier": "db"}, "taints": ["a=b:NoSchedule"]}}

@@ -4,36 +4,19 @@ from dataclasses import replace
 
 import pytest
 
+from sovereign.observed.region import Node, Volume
 from sovereign.plan import labels
 from sovereign.render import topics
 from sovereign.render.addons.upgrade import WANTED
-from sovereign.review.observed import Node, Volume
 from sovereign.update import contact, planner
-from tests.components.test_resources import KEY
-from tests.review.test_cluster import built_with, digests
-from tests.review.test_fixes import BIG, CPS, FIVE, RESTORED, SAVED, SOLO
-from tests.review.world import NEXT, OLD, PIN, P, World, edited, plan_of, stack
+from tests.review.stacks import BIG, CPS, FIVE, RESTORED, SAVED, SOLO
+from tests.review.world import NEXT, OLD, PIN, P, World, built_with, edited, plan_of, stack
+from tests.support import KEY
+from tests.update.support import spelled, steps, story, with_settings
 
-# Every run takes these, so the tables leave them out.
-ROUTINE = ("keep", "admit", "apply", "wait_boot", "wait_addons", "sync", "record", "postback", "barrier")
 POOL = stack({"location": "fsn1", "workers": {"count": 5, "maxUnavailable": 2}})
 PUBLIC = POOL | {"nodeAddress": "public"}
 ONE_WORKER = stack({"location": "fsn1", "workers": {}})
-
-
-def steps(world, data, rebuild=""):
-    verdict = world.review(data, rebuild=[f"{P}-{name}" for name in rebuild.split()])
-    assert not verdict.refusals
-    return planner.steps(verdict.rollouts[0])
-
-
-def spelled(found, without=ROUTINE):
-    lines = (" ".join([step.action, *step.names]) for step in found if step.action not in without)
-    return "; ".join(lines).replace(f"{P}-", "")
-
-
-def story(*arguments):
-    return [step.story for step in steps(*arguments) if step.story]
 
 
 def change(data, **changes):
@@ -282,12 +265,6 @@ def test_an_interrupted_restore_rebuilds_the_old_servers_that_are_left():
     rollout = world.review(RESTORED).rollouts[0]
     rollout = replace(rollout, observed=replace(rollout.observed, cluster=World(SAVED).observed("fsn1")))
     assert spelled([s for s in planner.steps(rollout) if s.action == "build"]) == "build cp2; build cp3"
-
-
-def with_settings(world, data):
-    verdict = world.review(data, digests=digests(data))
-    assert not verdict.refusals
-    return planner.steps(verdict.rollouts[0])
 
 
 HA_POOL = change(POOL, controlPlane_count=3)

@@ -2,14 +2,13 @@
 
 import pytest
 
-from sovereign.live import load
+from sovereign.live.kube import load
+from sovereign.observed.region import Load
 from sovereign.render import topics
-from sovereign.review.observed import Load
-from tests.live.fake import Fake, merged, node, pod, run
-from tests.review.test_cluster import built_with, digests
-from tests.review.test_fixes import BIG, SOLO
-from tests.review.world import P, applied, edited
-from tests.update.test_planner import spelled, with_settings
+from tests.live.kube.fake import Fake, merged, node, pod, run
+from tests.review.stacks import BIG, SOLO
+from tests.review.world import P, applied, built_with, digests, edited
+from tests.update.support import spelled, with_settings
 
 
 def unreserved(data, name, cpu=0, memory=0):

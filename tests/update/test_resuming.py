@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import pytest
 
+from sovereign.observed.region import Volume
 from sovereign.plan.model import Version
-from sovereign.review.observed import Volume
-from tests.review.world import NEXT, PIN, P, applied, edited, edits_of, plan_of, stack
+from tests.review.world import NEXT, PIN, P, edited, plan_of, stack
 from tests.update.model import Model, StoppedError
+from tests.update.support import converge
 
 CHOICES = {
     "regions.0.controlPlane.count": [1, 3, 5],
@@ -24,24 +25,6 @@ CHOICES = {
 
 def edit(rng, data, count):
     return edited(data, {key: rng.choice(CHOICES[key]) for key in rng.sample(list(CHOICES), count)})
-
-
-def converge(model, data, seen):
-    """One plain run is enough, after the fixes that it prints. Returns the settings that it ended with."""
-    for _ in range(3):
-        try:
-            refusals = model.up(data)
-        except StoppedError as stop:
-            # A cluster that had to be switched on first can refuse only afterwards.
-            if str(stop) != "refused":
-                raise
-            continue
-        if not refusals:
-            return data
-        seen["refused"] += 1
-        assert all(problem.edits for problem in refusals), refusals
-        data = applied(data, edits_of(refusals))
-    raise AssertionError("the fixes go round in a circle")
 
 
 def assert_converged(model, data):

@@ -1,0 +1,1 @@
+"""The `sovereign` command, and what its subcommands do beyond the other layers."""

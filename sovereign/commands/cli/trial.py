@@ -1,0 +1,20 @@
+"""`sovereign trial`"""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+
+
+def trial(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask after showing the cost.")] = False,
+) -> None:
+    """Build the smallest two-region mesh, try it out, and destroy it. It needs HCLOUD_TOKEN."""
+    from sovereign.commands.trial import Trial
+
+    work = Trial(partial(print, flush=True))
+    print(work.offer())
+    if not (yes or typer.confirm("Go ahead?")):
+        print("Nothing was created.")
+        raise typer.Exit(1)
+    raise typer.Exit(work.run())

@@ -1,0 +1,214 @@
+"""Judges what was seen. A check yields what is amiss; one that yields nothing has passed."""
+
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from typing import NamedTuple
+
+from sovereign.commands.doctor import (
+    access,
+    addons,
+    ageing,
+    api_balancer,
+    controller,
+    flux,
+    gateway,
+    peers,
+    records,
+    safety,
+    scaling,
+    settings,
+)
+from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.leftovers import leftovers
+from sovereign.commands.doctor.nodes import nodes
+from sovereign.commands.doctor.report import Finding, Section, Verdict
+from sovereign.commands.doctor.seen import Evidence, UnreadError, annotation, name
+from sovereign.errors import Source
+from sovereign.live.kube.nodes import node
+from sovereign.observed.region import Node
+from sovereign.plan import RegionPlan, mesh
+from sovereign.render.kube import DEFAULT_CLASS
+from sovereign.review.cluster import drift
+
+PROVISIONING = timedelta(minutes=5)
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+
+def api(seen: Evidence) -> Iterator[Verdict]:
+    if not seen.state:
+        yield Verdict(
+            "failure", "The stack has not built this region; run `pulumi up`.", Section.NEVER_ANSWERED
+        )
+    elif seen.unreachable:
+        yield Verdict(
+            "failure", f"{seen.unreachable}\nIf it has never answered, see {Section.NEVER_ANSWERED.link}"
+        )
+
+
+def boot(seen: Evidence) -> Iterator[Verdict]:
+    record: dict[str, str] = next((item.get("data", {}) for item in seen[asked.BOOT]), {})
+    stage = record.get("stage")
+    if not record:
+        yield Verdict(
+            "warning", "There is no record of the boot: it has not begun, or the record was deleted."
+        )
+    elif record.get("error"):
+        section = Section.STORAGE_CLASS if stage == "storage" else None
+        yield Verdict("failure", f"Stage {stage} failed: {record['error'].strip()}", section)
+    elif record.get("state") != "done":
+        yield Verdict("failure", f"Stage {stage} has not finished.")
+
+
+def _nodes(seen: Evidence) -> dict[str, Node]:
+    return {name(item): node(item) for item in seen[asked.NODES]}
+
+
+def versions(seen: Evidence) -> Iterator[Verdict]:
+    if not (live := _nodes(seen)):
+        yield Verdict("unknown", "There is no node.")
+    for problem in drift(seen.region, live):
+        yield Verdict("failure", problem.format(Source(stack=seen.stack)))
+
+
+def storage_class(seen: Evidence) -> Iterator[Verdict]:
+    classes = {name(item): annotation(item, DEFAULT_CLASS) == "true" for item in seen[asked.CLASSES]}
+    defaults, wanted = [each for each, default in classes.items() if default], seen.region.storage
+    if wanted not in classes:
+        yield Verdict("failure", f"The StorageClass {wanted} does not exist.")
+    elif defaults != [wanted]:
+        yield Verdict(
+            "failure",
+            f"{wanted} should be the only default; the default is {' and '.join(defaults) or 'none'}.",
+        )
+
+
+def claims(seen: Evidence) -> Iterator[Verdict]:
+    modes = {name(item): item.get("volumeBindingMode") for item in seen[asked.CLASSES]}
+    for claim in seen[asked.CLAIMS]:
+        if claim["status"].get("phase") != "Pending":
+            continue
+        wanted, age = claim["spec"].get("storageClassName"), seen.now - asked.created(claim)
+        text = f"{name(claim)} has been Pending for {ageing.span(age)}"
+        if wanted not in modes:
+            cause = f"there is no class {wanted}" if wanted else "it has no class"
+            yield Verdict("failure", f"{text}: {cause}.")
+        elif modes[wanted] == "WaitForFirstConsumer" and not annotation(claim, SELECTED_NODE):
+            yield Verdict("warning", f"{text}: no pod that uses it has been scheduled.")
+        else:
+            yield Verdict("warning" if age < PROVISIONING else "failure", f"{text}, in the class {wanted}.")
+
+
+def cilium(seen: Evidence) -> Iterator[Verdict]:
+    wanted = (seen.region.mesh_name or mesh.UNNAMED, str(seen.region.mesh_id))
+    if not seen[asked.CILIUM]:
+        yield Verdict("failure", "There is no ConfigMap cilium-config, so Cilium is not installed.")
+    for item in seen[asked.CILIUM]:
+        data = item.get("data", {})
+        live = (data.get("cluster-name", mesh.UNNAMED), data.get("cluster-id", "0"))
+        # Outside a mesh, a kit that owns Cilium is free to name it.
+        free = seen.region.sovereign.cilium.helm_release and not seen.region.meshed
+        text = f"Cilium is {live[0]}, id {live[1]}"
+        if live == wanted:
+            yield Verdict("ok", f"{text}.")
+        else:
+            yield Verdict(
+                "warning" if free else "failure", f"{text}; the plan has {wanted[0]}, id {wanted[1]}."
+            )
+
+
+def mesh_api(seen: Evidence) -> Iterator[Verdict]:
+    if not seen[asked.MESH_API]:
+        whose = "Flux's HelmRelease" if seen.region.sovereign.cilium.helm_release else "`pulumi up`"
+        # Only Flux can bring a kit's, and the check of Flux says that it is absent.
+        waiting = seen.region.sovereign.cilium.helm_release and not flux.controllers(seen)
+        yield Verdict(
+            "warning" if waiting else "failure", f"There is no clustermesh-apiserver; {whose} installs it."
+        )
+    for item in seen[asked.MESH_API]:
+        if not item.get("status", {}).get("availableReplicas"):
+            yield Verdict("failure", f"{name(item)} has no available pod.")
+
+
+class Check(NamedTuple):
+    name: str
+    section: Section
+    judge: Callable[[Evidence], Iterator[Verdict]]
+    passed: str = ""
+    applies: Callable[[RegionPlan], object] = lambda _: True
+
+
+def _has_flux(region: RegionPlan) -> bool:
+    return region.sovereign.gitops is not None
+
+
+CHECKS = (
+    Check("api", Section.UNREACHABLE, api, "It answers."),
+    Check("api-balancer", Section.API_BALANCER, api_balancer.answers, applies=lambda r: r.api_balancer),
+    Check(
+        "gateway",
+        Section.GATEWAY,
+        gateway.works,
+        "It is on, and the default route leads to it.",
+        gateway.is_needed,
+    ),
+    Check(
+        "dns", Section.RECORDS, records.match, "The zone has the planned records.", lambda r: r.sovereign.dns
+    ),
+    Check("boot", Section.BOOT, boot, "Every stage is done."),
+    Check("nodes", Section.NODES, nodes),
+    Check(
+        "provider-ids",
+        Section.PROVIDER_ID,
+        controller.provider_ids,
+        "No Node in use names a server that is gone.",
+        lambda r: r.cloud_controller,
+    ),
+    Check("autoscaling", Section.SCALING, scaling.pools, applies=lambda r: r.autoscaled),
+    Check("settings", Section.SETTINGS, settings.delivered, "Every node has the settings of the stack file."),
+    Check("packages", Section.PACKAGES, settings.packages, "No node reports a failed installation."),
+    Check("reboots", Section.REBOOTS, safety.reboots, "No node waits for a reboot.", lambda r: r.reboots),
+    Check("encryption", Section.ENCRYPTION, safety.secrets, "Secrets are encrypted in etcd."),
+    Check("defaults", Section.DEFAULTS, safety.older_defaults, "It lacks no default of a new cluster."),
+    Check("versions", Section.VERSIONS, versions, "Every node runs the pin."),
+    Check("addons", Section.CHARTS, addons.readiness, "Every add-on is installed and running."),
+    Check("storage-class", Section.STORAGE_CLASS, storage_class, "The planned class is the only default."),
+    Check("claims", Section.CLAIMS, claims, "None is Pending."),
+    Check("services", Section.SERVICES, controller.services, "None waits for a load balancer."),
+    Check("cilium", Section.CILIUM, cilium),
+    Check("mesh-api", Section.MESH, mesh_api, "It has an available pod.", lambda region: region.meshed),
+    Check("mesh-peers", Section.PEERS, peers.connected, applies=lambda r: r.meshed and r.peers),
+    Check(
+        "flux",
+        Section.FLUX,
+        flux.readiness,
+        "Its sources, Kustomizations and HelmReleases are Ready.",
+        _has_flux,
+    ),
+    Check(
+        "variables",
+        Section.VARIABLES,
+        flux.variables,
+        "The variables are as planned. Secret values are not compared.",
+        _has_flux,
+    ),
+    Check("access", Section.CREDENTIALS, access.holders, "Nobody has a kubeconfig from `kubeconfig --for`."),
+    Check("certificates", Section.CERTIFICATES, ageing.certificates),
+    Check("leftovers", Section.LEFTOVERS, leftovers, "The cluster has made nothing that outlives `destroy`."),
+    Check("snapshots", Section.SNAPSHOTS, ageing.snapshots, applies=lambda r: r.sovereign.etcd_snapshots),
+)
+
+
+def judge(seen: Evidence) -> list[Finding]:
+    return [
+        Finding(seen.region.name, check.name, status, message, section or check.section)
+        for check in CHECKS
+        if check.applies(seen.region)
+        for status, message, section in list(_verdicts(check, seen)) or [Verdict("ok", check.passed)]
+    ]
+
+
+def _verdicts(check: Check, seen: Evidence) -> Iterator[Verdict]:
+    try:
+        yield from check.judge(seen)
+    except UnreadError as error:
+        yield Verdict("unknown", str(error), Section.UNREACHABLE)

@@ -1,0 +1,83 @@
+"""What depends on Hetzner's cloud controller: the Services of type LoadBalancer, and Nodes' provider ids."""
+
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+
+from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.ageing import span
+from sovereign.commands.doctor.report import Status, Verdict
+from sovereign.commands.doctor.seen import Evidence, name
+from sovereign.live.kube.nodes import SERVER_ID, node
+from sovereign.live.kube.probe import is_ours
+from sovereign.render.addons.controller import ADDON, CHART
+from sovereign.render.kube import Object
+
+PROVISIONING = timedelta(minutes=5)
+
+
+def is_installed(seen: Evidence) -> bool:
+    assert ADDON.installed
+    return any(map(is_ours, seen[asked.for_object(ADDON.installed)]))
+
+
+def addresses(service: Object) -> list[str]:
+    points = service.get("status", {}).get("loadBalancer", {}).get("ingress", [])
+    return [point.get("ip") or point.get("hostname", "?") for point in points]
+
+
+def last_warning(service: Object, events: Iterable[Object]) -> str | None:
+    """By its UID, since the events of a deleted Service of the same name stay for an hour."""
+    own = [each for each in events if each["involvedObject"].get("uid") == service["metadata"].get("uid")]
+    return max(own, key=asked.last_seen).get("message", "").strip() if own else None
+
+
+def services(seen: Evidence) -> Iterator[Verdict]:
+    for service in seen[asked.SERVICES]:
+        if service["spec"].get("type") == "LoadBalancer" and not addresses(service):
+            yield _pending(seen, service)
+
+
+def _pending(seen: Evidence, service: Object) -> Verdict:
+    age = seen.now - asked.created(service)
+    text = f"{name(service)} has had no load balancer for {span(age)}"
+    reason = last_warning(service, seen[asked.SERVICE_EVENTS])
+    said = f" Its last warning: {reason}" if reason else ""
+    if wanted := service["spec"].get("loadBalancerClass"):
+        return Verdict("warning", f"{text}. It waits for a controller of the class {wanted}.{said}")
+    if is_installed(seen):
+        whose = "The cloud controller"
+    elif other := _kits_controller(seen):
+        whose = f"The cloud controller from Flux, {other},"
+    elif seen.region.cloud_controller:
+        return Verdict("failure", f"{text}. The cloud controller is not installed yet; run `pulumi up`.")
+    else:
+        where = "the Sovereign's stack" if seen.region.config.stack else "this stack"
+        fix = f"Set sovereign:cloudController to true in {where}, and run `pulumi up`."
+        return Verdict("failure", f"{text}, and no cloud controller is on. {fix}{said}")
+    status: Status = "warning" if age < PROVISIONING and not reason else "failure"
+    return Verdict(status, f"{text}.{said or f' {whose} has reported no error.'}")
+
+
+def _kits_controller(seen: Evidence) -> str | None:
+    for workload in (each for query in asked.WORKLOADS for each in seen[query]):
+        if any(CHART in each.get("image", "") for each in workload["spec"]["template"]["spec"]["containers"]):
+            return name(workload)
+    return None
+
+
+def provider_ids(seen: Evidence) -> Iterator[Verdict]:
+    """A restored cluster brings back the Node of the lost server, and a provider id cannot be changed."""
+    servers = seen.own_servers
+    for item in seen[asked.NODES]:
+        provider, _, named = item.get("spec", {}).get("providerID", "").partition("://")
+        current = asked.annotation(item, SERVER_ID)
+        if not current and node(item).ready:
+            current = next((each.id for each in servers or () if each.node == name(item)), None)
+        exists = any(each.id == named for each in servers or ())
+        if provider == "hcloud" and current not in (None, named) and not exists:
+            yield Verdict(
+                "warning",
+                f"{name(item)} runs on the server {current}. Its provider id names {named}, which is gone. "
+                "The cloud controller deletes this Node as soon as it is not Ready. "
+                f"Rebuild it with `sovereign replace {name(item)}`.",
+            )

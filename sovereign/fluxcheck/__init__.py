@@ -1,0 +1,11 @@
+"""`sovereign check`: builds a GitOps repository as each region's Flux will, and says what will break.
+
+The "kit" is the part of that repository that Flux applies to a new cluster.
+"""
+
+from sovereign.fluxcheck.engine import check
+from sovereign.fluxcheck.given import GivenVariables
+from sovereign.fluxcheck.model import RULES, ClusterInputs, Finding, Pins, Report
+from sovereign.fluxcheck.stack import check_plan
+
+__all__ = ["RULES", "ClusterInputs", "Finding", "GivenVariables", "Pins", "Report", "check", "check_plan"]

@@ -1,0 +1,81 @@
+"""Builds the repository, applies the rules, and merges the findings that regions have in common."""
+
+import os
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from sovereign.fluxcheck import cache
+from sovereign.fluxcheck.given import GivenVariables
+from sovereign.fluxcheck.locate import Locator
+from sovereign.fluxcheck.manifests import text
+from sovereign.fluxcheck.model import (
+    IGNORE_ANNOTATION,
+    SEVERITIES,
+    ClusterInputs,
+    Finding,
+    Report,
+    known_rules,
+)
+from sovereign.fluxcheck.placeholders import shown
+from sovereign.fluxcheck.rules import CHECKS
+from sovereign.fluxcheck.tree import Tree
+from sovereign.fluxcheck.walk import Walk
+from sovereign.fluxcheck.world import Hit
+
+# Each flux process takes about 100 MB.
+WORKERS = min(os.cpu_count() or 1, 8)
+
+
+def check(
+    clusters: Sequence[ClusterInputs],
+    repo: Path,
+    ignore: Iterable[str] = (),
+    given: GivenVariables | None = None,
+) -> Report:
+    ignored = known_rules(ignore)
+    tree = Tree.of(repo)
+    pool = ThreadPoolExecutor(WORKERS)
+    try:
+        worlds = Walk(tree, pool, given or GivenVariables()).worlds(clusters)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cache.trim()
+
+    locator = Locator(tree)
+    regions: dict[Finding, dict[str, None]] = {}
+    silenced = set()
+    for world in worlds:
+        for hit in (hit for rule in CHECKS for hit in rule(world)):
+            spot = locator.spot(hit)
+            if hit.only_if_quoted and not spot.quoted:
+                continue
+            name = shown(str(hit.doc)) if hit.doc else None
+            finding = Finding(
+                hit.rule,
+                hit.severity,
+                shown(hit.message),
+                shown(hit.fix),
+                spot.file,
+                spot.line,
+                name,
+                cause=hit.cause,
+            )
+            if hit.rule in ignored or _opts_out(hit):
+                silenced.add(finding)
+            else:
+                regions.setdefault(finding, {})[world.cluster.name] = None
+    findings = [replace(finding, regions=tuple(filter(None, names))) for finding, names in regions.items()]
+    findings.sort(key=lambda each: (SEVERITIES.index(each.severity), each.file or "", each.line or 0))
+    return Report(
+        tuple(findings),
+        kustomizations=len({str(unit.doc) for world in worlds for unit in world.units if unit.built}),
+        objects=max((sum(len(unit.docs) for unit in world.units) for world in worlds), default=0),
+        silenced=len(silenced),
+    )
+
+
+def _opts_out(hit: Hit) -> bool:
+    listed = text(hit.doc.annotations, IGNORE_ANNOTATION) if hit.doc else ""
+    return hit.rule in listed.replace(",", " ").split()

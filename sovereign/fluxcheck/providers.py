@@ -1,0 +1,137 @@
+"""Finds what creates a namespace, a custom kind, a ConfigMap or a Secret, and what may create one."""
+
+from functools import cached_property
+
+from sovereign.fluxcheck.install import Provider, Step, applying
+from sovereign.fluxcheck.manifests import dig, text
+from sovereign.fluxcheck.world import HELM, ClusterContents, Doc, Release
+
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+_FROM_THE_START = Provider(None, None)
+_STOCK_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", "flux-system")
+_STOCK_CONFIG_MAPS = ("kube-root-ca.crt",)
+_K3S_GROUPS = ("helm.cattle.io", "k3s.cattle.io")
+# The charts that a Sovereign installs, with the API group that each one defines.
+_OUR_CHARTS = {
+    "cilium": "cilium.io",
+    "longhorn": "longhorn.io",
+    "flux2": "",
+    "hcloud-csi": "",
+    "hcloud-cloud-controller-manager": "",
+    "cluster-autoscaler": "",
+    "kured": "",
+}
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "Pod")
+_ORDERS = ("ExternalSecret", "SealedSecret", "Certificate")
+_COPIERS = ("reflector", "replicat", "kubed")
+
+
+class Providers:
+    def __init__(self, world: ClusterContents) -> None:
+        self._world = world
+        self._named: dict[tuple[str, str], list[Doc]] = {}
+        self.definitions: dict[tuple[str, str], list[Doc]] = {}
+        """Maps a group and a kind to its CustomResourceDefinitions."""
+        for doc in world.docs:
+            if (doc.group, doc.kind) == CRD:
+                key = text(doc.spec, "group"), text(doc.spec, "names", "kind")
+                self.definitions.setdefault(key, []).append(doc)
+            elif not doc.group:
+                self._named.setdefault((doc.kind, doc.name), []).append(doc)
+            elif secret := ordered_secret(doc):
+                self._named.setdefault(("Secret", secret), []).append(doc)
+
+    def of_namespace(self, name: str) -> list[Provider]:
+        if name in _STOCK_NAMESPACES:
+            return [_FROM_THE_START]
+        found = [Provider(doc, applying(doc)) for doc in self._named.get(("Namespace", name), [])]
+        for release in self._releases:
+            if release.namespace == name and creates_namespace(release.doc):
+                found.append(Provider(release.doc, _running(release.doc)))
+        found += self._unread("", name)
+        if any(each.certainty == "sure" for each in found):
+            return found
+        found += self._naming(name)
+        # A chart may have a Namespace among its templates.
+        return found + [Provider(each.doc, _running(each.doc), "possible") for each in self._foreign]
+
+    def of_kind(self, group: str, kind: str) -> list[Provider]:
+        ours = {_OUR_CHARTS.get(each.chart) for each in self._releases if not each.doc.unit}
+        if group in (*_K3S_GROUPS, *ours, *self._world.cluster.api_groups):
+            return [_FROM_THE_START]
+        found = [Provider(doc, applying(doc)) for doc in self.definitions.get((group, kind), [])]
+        # An operator may register its kinds when it starts.
+        installers = [each.doc for each in self._foreign] + self._actors
+        guesses = [Provider(doc, _running(doc), "likely") for doc in installers] + self._unread("", group)
+        return found + sorted(guesses, key=lambda each: not each.doc or each.doc.name not in group)
+
+    def of_data(self, kind: str, namespace: str, name: str) -> list[Provider]:
+        if kind == "ConfigMap" and name in _STOCK_CONFIG_MAPS:
+            return [_FROM_THE_START]
+        twins = self.named(kind, name)
+        found = [Provider(doc, applying(doc)) for doc in twins if doc.namespace == namespace]
+        makers = [doc for doc in twins if any(tool in str(doc.annotations) for tool in _COPIERS)]
+        if not found:
+            makers += [each.doc for each in self._foreign if each.namespace == namespace]
+        guesses = [Provider(doc, _running(doc), "likely") for doc in makers]
+        return found + guesses + self._unread(namespace, name) + ([] if found else self._naming(name))
+
+    def named(self, kind: str, name: str) -> list[Doc]:
+        return self._named.get((kind, name), [])
+
+    def _unread(self, namespace: str, name: str) -> list[Provider]:
+        at_boot = [Provider(None, None, "likely")] if self._world.cluster.boot_manifests else []
+        unseen = self._world.unseen(namespace, name)
+        return at_boot + [Provider(doc, ("applied", doc), "likely") for doc in unseen]
+
+    def _naming(self, name: str) -> list[Provider]:
+        """The charts, operators' objects and scripts that mention a name, and so may create the object."""
+        docs = [each.doc for each in self._foreign if any(name in value for _, value in each.strings)]
+        for doc in self._actors:
+            script = doc.kind in ("Job", "CronJob")
+            told = (value for at, value in doc.strings if at != ("metadata", "namespace"))
+            if (script or "." in doc.group) and any(name in value for value in told):
+                docs.append(doc)
+        docs += [self._world.generator] if self._world.generator else []
+        return [Provider(doc, _running(doc), "likely") for doc in docs]
+
+    @cached_property
+    def _releases(self) -> list[Release]:
+        return list(self._world.all_releases())
+
+    @cached_property
+    def _foreign(self) -> list[Release]:
+        """The charts whose contents are not known."""
+        return [each for each in self._releases if each.doc.unit or each.chart not in _OUR_CHARTS]
+
+    @cached_property
+    def _actors(self) -> list[Doc]:
+        """The objects other than charts that may create more objects."""
+        workloads = [
+            doc
+            for doc in self._world.docs
+            if doc.kind in _WORKLOADS
+            and doc.unit
+            and any(str(at[-1]).startswith("serviceAccount") for at, _ in doc.strings)
+        ]
+        return (
+            workloads
+            + self._world.operated
+            + self._world.every("external-secrets.io", "ClusterExternalSecret")
+        )
+
+
+def ordered_secret(doc: Doc) -> str:
+    """The name of the Secret that an object asks an operator for, if it does."""
+    if doc.kind not in _ORDERS:
+        return ""
+    return text(doc.spec, "target", "name") or text(doc.spec, "secretName") or doc.name
+
+
+def creates_namespace(release: Doc) -> bool:
+    return bool(dig(release.spec, "install", "createNamespace") or release.spec.get("createNamespace"))
+
+
+def _running(doc: Doc) -> Step:
+    return ("applied", doc) if (doc.group, doc.kind) == (HELM, "HelmRelease") else applying(doc)

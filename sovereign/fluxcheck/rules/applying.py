@@ -1,0 +1,100 @@
+"""The rules unbounded-job and oversized-apply."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from sovereign.fluxcheck.manifests import dig, items, text
+from sovereign.fluxcheck.model import IGNORE_ANNOTATION
+from sovereign.fluxcheck.world import ARGO, ClusterContents, Doc, Hit
+
+ANNOTATION_LIMIT = 262_144
+
+_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
+_SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
+_DEADLINE = "Set spec.activeDeadlineSeconds."
+_NO_DEADLINE = "this hook has no deadline, so a pod that hangs holds up the release"
+_OPTIONS_AT = ("spec", "syncPolicy", "syncOptions")
+
+
+def _everything(world: ClusterContents) -> list[Doc]:
+    return world.docs + [doc for unit in world.argo for doc in unit.docs]
+
+
+def unbounded_jobs(world: ClusterContents) -> Iterator[Hit]:
+    for doc in _everything(world):
+        hook = any(doc.annotations.get(key) not in (None, "Skip") for key in _HOOKS)
+        if (doc.group, doc.kind) == ("batch", "Job") and hook:
+            pod = dig(doc.spec, "template", "spec", "activeDeadlineSeconds")
+            if not doc.spec.get("activeDeadlineSeconds") and not pod:
+                yield Hit("unbounded-job", "error", doc, _NO_DEADLINE, _DEADLINE, ("spec",))
+    for release in world.releases:
+        for path in world.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
+            for template in world.tree.read(path).decode(errors="replace").split("\n---"):
+                job = re.search(r"^kind: Job\b", template, re.MULTILINE) and "helm.sh/hook" in template
+                # A template is not rendered here, and may be switched off by a value.
+                if job and "activeDeadlineSeconds" not in template and IGNORE_ANNOTATION not in template:
+                    yield Hit(
+                        "unbounded-job",
+                        "warning",
+                        release.doc,
+                        _NO_DEADLINE,
+                        _DEADLINE,
+                        (),
+                        "kind: Job",
+                        path,
+                    )
+
+
+def _options(application: Doc, doc: Doc | None = None) -> dict[str, str]:
+    written = items(application.body, *_OPTIONS_AT) + (
+        text(doc.annotations, _SYNC_OPTIONS).split(",") if doc else []
+    )
+    return {key: value for key, _, value in (str(option).strip().partition("=") for option in written)}
+
+
+def _whole(options: dict[str, str]) -> bool:
+    """Whether the object is sent without the copy of itself that a client-side apply adds."""
+    return "true" in (options.get("ServerSideApply"), options.get("Replace"))
+
+
+def oversized(world: ClusterContents) -> Iterator[Hit]:
+    for unit in world.argo:
+        fix = f"Add ServerSideApply=true to syncPolicy.syncOptions of {unit.doc}."
+        if not unit.complete and not _whole(_options(unit.doc)):
+            message = "it applies client-side, and the size of its objects is not known"
+            yield Hit("oversized-apply", "unknown", unit.doc, message, fix, _OPTIONS_AT)
+        for doc in unit.docs:
+            size = len(json.dumps(doc.body, separators=(",", ":"), ensure_ascii=False).encode())
+            if size > ANNOTATION_LIMIT and not _whole(_options(unit.doc, doc)):
+                message = f"it is {size:,} bytes, and a client-side apply takes at most {ANNOTATION_LIMIT:,}"
+                yield Hit("oversized-apply", "error", doc, message, fix)
+
+
+def forced(world: ClusterContents) -> Iterator[Hit]:
+    message = "a server-side apply cannot be forced: kubectl refuses --force with --server-side"
+    for application in world.every(ARGO, "Application"):
+        options = _options(application)
+        strategy = dig(application.body, "operation", "sync", "syncStrategy")
+        force = (
+            options.get("Force") == "true"
+            or dig(strategy, "apply", "force")
+            or dig(strategy, "hook", "force")
+        )
+        if force and options.get("ServerSideApply") == "true" and options.get("Replace") != "true":
+            yield Hit(
+                "oversized-apply", "error", application, message, "Remove the force option.", _OPTIONS_AT
+            )
+    for unit in world.argo:
+        for doc in unit.docs:
+            options = _options(unit.doc, doc)
+            both = options.get("Force") == options.get("ServerSideApply") == "true"
+            if both and options.get("Replace") != "true" and _SYNC_OPTIONS in doc.annotations:
+                note = ("metadata", "annotations", _SYNC_OPTIONS)
+                yield Hit("oversized-apply", "error", doc, message, "Remove Force=true.", note)
+    for doc in _everything(world):
+        for at, value in doc.strings if doc.kind in ("Job", "CronJob") else ():
+            for command in re.split(r"[\n;&|]", value.replace("\\\n", " ")):
+                if {"apply", "--server-side", "--force"} <= set(command.replace("=true", "").split()):
+                    fix = "Use --force-conflicts."
+                    yield Hit("oversized-apply", "error", doc, message, fix, at, "--force")

@@ -1,0 +1,220 @@
+"""The rules build, dependency and dead-overlay: what Flux needs but cannot find, and files it never reads."""
+
+import graphlib
+import posixpath
+from collections.abc import Iterator
+
+from sovereign.fluxcheck.manifests import dig, items, mappings, select, text
+from sovereign.fluxcheck.model import Severity
+from sovereign.fluxcheck.placeholders import is_unknown
+from sovereign.fluxcheck.providers import ordered_secret
+from sovereign.fluxcheck.sources import BOOTSTRAP
+from sovereign.fluxcheck.tree import clamp, is_yaml
+from sovereign.fluxcheck.world import HELM, KUSTOMIZE, SOURCE, ClusterContents, Doc, Hit
+
+_SOURCE_REFERENCES = ("spec.sourceRef", "spec.chartRef", "spec.chart.spec.sourceRef")
+_SECRET_REFERENCES = ("secretRef", "certSecretRef", "proxySecretRef", "verify.secretRef")
+
+
+def builds(world: ClusterContents) -> Iterator[Hit]:
+    for unit in world.units:
+        if not unit.built:
+            source = dig(unit.doc.spec, "sourceRef")
+            message = (
+                f"not built: its files, from {text(source, 'kind')}/{text(source, 'name')}, are not known"
+            )
+            fix = "Check that source on its own, with --repo and --path."
+            yield Hit("build", "unknown", unit.doc, message, fix, ("spec", "sourceRef"))
+            continue
+        for file, reference in unit.built.left_out:
+            # A URL may carry a token.
+            address = reference.rpartition("@")[2].partition("?")[0]
+            message, fix = f"{address} is left out: nothing is fetched", "Vendor it to have it checked."
+            yield Hit("build", "unknown", unit.doc, message, fix, needle=reference, file=file)
+        if failure := unit.built.failure:
+            # A patch may be aimed at something in the base that was left out.
+            severity: Severity = "unknown" if unit.built.left_out and failure.rule == "build" else "error"
+            fix = "Correct the path, or add what it names."
+            if failure.rule == "build":
+                fix = f"Mend the manifests under {text(unit.doc.spec, 'path') or './'}."
+            at = ("spec", "path")
+            place = failure.needle, failure.file, failure.line
+            yield Hit(failure.rule, severity, unit.doc, str(failure), fix, at, *place)
+
+
+def depends_on(world: ClusterContents) -> Iterator[Hit]:
+    docs = world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease")
+    for doc in docs:
+        for at, reference in select(doc.body, "spec.dependsOn.*"):
+            namespace, name = doc.target(reference)
+            if world.get(doc.group, doc.kind, namespace, name) or _is_bootstrap(world, doc.kind, name):
+                continue
+            twin = next((each for each in world.every(doc.group, doc.kind) if each.name == name), None)
+            fix = f"Add namespace: {twin.namespace}." if twin else "Correct the name, or remove the entry."
+            message = f"dependsOn names {doc.kind}/{namespace}/{name}, which nothing applies"
+            unseen = not twin and (world.unseen(namespace, name) or world.generator or _is_above(world, name))
+            yield Hit(
+                "dependency", "unknown" if unseen or is_unknown(name) else "error", doc, message, fix, at
+            )
+
+    graph = {doc: world.dependencies(doc) for doc in docs}
+    for doc in docs:
+        # An object starts only after the Kustomization that applies it has started. A parent that waits is
+        # ready only after its children are.
+        if (
+            doc.unit
+            and doc.unit.doc in graph
+            and doc.unit.doc.spec.get("wait")
+            and not _same(doc, doc.unit.doc)
+        ):
+            graph[doc.unit.doc].append(doc)
+    while cycle := _cycle(graph):
+        first = next(doc for doc in cycle if items(doc.spec, "dependsOn"))
+        names = " -> ".join(doc.name for doc in cycle)
+        fix = "Remove one dependsOn, or `wait: true` from a Kustomization that its own objects depend on."
+        yield Hit(
+            "dependency", "error", first, f"these wait for each other: {names}", fix, ("spec", "dependsOn")
+        )
+        graph[cycle[0]] = [doc for doc in graph[cycle[0]] if doc is not cycle[1]]
+
+
+def sources(world: ClusterContents) -> Iterator[Hit]:
+    built = {unit.doc for unit in world.units if unit.built}
+    unknown = set()
+    for doc in world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease"):
+        for at, reference in (found for pattern in _SOURCE_REFERENCES for found in select(doc.body, pattern)):
+            kind, (namespace, name) = text(reference, "kind"), doc.target(reference)
+            if doc in built or world.source(doc, reference) or _is_bootstrap(world, kind, name):
+                continue
+            if (kind, namespace, name) in unknown:
+                continue
+            # An object that is defined outside the entry path may be applied by the entry's parent.
+            outside = world.stackless and world.tree.search(kind, name)
+            gap = any(
+                doc.target(each.spec.get("sourceRef")) != (namespace, name) or each in built
+                for each in world.unseen(namespace, name)
+            )
+            unseen = outside or gap or world.generator or kind == "ExternalArtifact" or is_unknown(name)
+            message = f"its source, {kind}/{namespace}/{name}, is applied by nothing"
+            fix = "Add the source, or correct its kind, name and namespace."
+            yield Hit("dependency", "unknown" if unseen else "error", doc, message, fix, at)
+            if unseen:
+                unknown.add((kind, namespace, name))
+
+
+def source_secrets(world: ClusterContents) -> Iterator[Hit]:
+    needed: dict[tuple[str, str, str], list[Doc]] = {}
+    for doc in world.docs:
+        for pattern in _SECRET_REFERENCES if doc.group == SOURCE else ():
+            if name := text(doc.spec, *pattern.split("."), "name"):
+                needed.setdefault(("Secret", doc.namespace, name), []).append(doc)
+    for (kind, namespace, name), users in needed.items():
+        if world.get("", kind, namespace, name) or _is_bootstrap(world, kind, name):
+            continue
+        if _is_ordered(world, namespace, name):
+            continue
+        others = f" and {len(users) - 1} more need" if users[1:] else " needs"
+        message = f"it{others} {kind}/{namespace}/{name}, which nothing provides"
+        # Without a stack file, the check cannot see Secrets that are made by hand before Flux starts.
+        severity: Severity = "warning" if world.stackless else "error"
+        if maker := _secret_maker(world, namespace, name, users):
+            severity, message = "unknown", f"{message}, unless {maker} does"
+        fix = "Create it before Flux starts" if world.stackless else "Add it to sovereign:secrets"
+        yield Hit(
+            "dependency", severity, users[0], message, f"{fix}, or commit it encrypted.", ("spec",), name
+        )
+
+
+def cilium_release(world: ClusterContents) -> Iterator[Hit]:
+    if not world.cluster.meshed or not world.cluster.cilium_release:
+        return
+    namespace, name = world.cluster.cilium_release
+    release = world.get(HELM, "HelmRelease", namespace, name)
+    lost = "so the patch that gives Cilium its mesh reaches nothing"
+    if not release or (release.unit and release.unit.doc.unit):
+        unseen = not release and any(not doc.unit for doc in world.unseen(namespace, name))
+        message = f"HelmRelease/{namespace}/{name} is in none of the Sovereign's own Kustomizations, {lost}"
+        fix = "Correct sovereign:cilium.helmRelease, or move the release under sovereign:gitops.path."
+        yield Hit("dependency", "unknown" if unseen else "error", release, message, fix)
+        return
+    given = (world.get("", "Secret", *release.target(each)) for each in items(release.spec, "valuesFrom"))
+    if not any(secret and not secret.unit for secret in given):
+        message = f"it gets its name only after patches are applied, {lost}"
+        fix = f"Write name: {name} in its own metadata, with no prefix, suffix or variable."
+        yield Hit("dependency", "error", release, message, fix, ("metadata",))
+
+
+def dead_overlay(world: ClusterContents) -> Iterator[Hit]:
+    if not world.cluster.fqdn:
+        return
+    overlay = f"clusters/{world.cluster.fqdn}"
+    units = world.units + world.argo
+    read = {path for unit in units if unit.built for path in unit.built.read}
+    charts = tuple(release.local_chart + "/" for release in world.releases)
+    # A build that failed halfway might have read these files later.
+    broken = any(unit.built and unit.built.failure and unit.built.read for unit in world.units)
+    for path in world.tree.under(world.tree.resolve(overlay)):
+        if path in read or not is_yaml(path) or path.startswith(charts):
+            continue
+        bodies = [body for body in mappings(world.tree.read(path)) if "kind" in body]
+        if bodies or posixpath.basename(path).startswith("kustomization."):
+            yield Hit(
+                "dead-overlay",
+                "unknown" if broken else "error",
+                Doc(bodies[0], path) if bodies else None,
+                "no Kustomization reads this file, so changing it changes nothing",
+                "Move what differs into variables and delete it, or have a Kustomization read it.",
+                file="" if bodies else path,
+            )
+
+
+def _is_above(world: ClusterContents, name: str) -> bool:
+    """Whether a Kustomization of that name applies a folder that holds the entry."""
+    entry = f"{clamp(world.cluster.entry or '')}/"
+    written = world.tree.search("Kustomization", name) if world.stackless else []
+    return any(f"/{entry}".startswith(f"/{clamp(text(body, 'spec', 'path'))}/") for _, body in written)
+
+
+def _same(one: Doc, other: Doc) -> bool:
+    return str(one) == str(other)
+
+
+def _cycle(graph: dict[Doc, list[Doc]]) -> list[Doc]:
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return list(reversed(error.args[1]))
+    return []
+
+
+def _is_bootstrap(world: ClusterContents, kind: str, name: str) -> bool:
+    return world.stackless and name == BOOTSTRAP and kind != "HelmRelease"
+
+
+def _is_ordered(world: ClusterContents, namespace: str, name: str) -> bool:
+    """Whether an object asks an operator for exactly this Secret."""
+    return any(doc.namespace == namespace and ordered_secret(doc) == name for doc in world.docs)
+
+
+def _secret_maker(world: ClusterContents, namespace: str, name: str, users: list[Doc]) -> Doc | None:
+    if is_unknown(name):
+        return users[0]
+    for doc in world.every("", "Secret") + world.every("", "ConfigMap"):
+        if doc.name == name and any(
+            tool in str(doc.annotations) for tool in ("reflector", "replicat", "kubed")
+        ):
+            return doc
+    for doc in world.docs:
+        operator = doc.unit and "." in doc.group and not doc.group.endswith((".fluxcd.io", ".k8s.io"))
+        if operator and doc.namespace in ("", namespace) and any(value == name for _, value in doc.strings):
+            return doc
+    # A chart that needs the Secret to be fetched cannot be the one that creates it.
+    for release in world.releases:
+        if release.namespace == namespace and release.source not in users:
+            return release.doc
+    gaps = world.unseen(namespace, name)
+    return next((doc for doc in gaps if doc not in users and _source(world, doc) not in users), None)
+
+
+def _source(world: ClusterContents, doc: Doc) -> Doc | None:
+    return world.source(doc, doc.spec.get("sourceRef"))

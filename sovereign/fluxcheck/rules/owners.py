@@ -1,0 +1,66 @@
+"""The rule two-owners: two Kustomizations apply one object."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sovereign.fluxcheck.manifests import text
+from sovereign.fluxcheck.model import Severity
+from sovereign.fluxcheck.placeholders import is_unknown
+from sovereign.fluxcheck.tree import clamp
+from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Unit
+
+RULE = "two-owners"
+
+
+def two_owners(world: ClusterContents) -> Iterator[Hit]:
+    reported: set[Doc] = set()
+    for unit in world.units:
+        for doc, copy in _swept_up(unit):
+            parent = copy.unit.doc if copy.unit else None
+            message = f"both {parent} and its child {unit.doc} apply the files in {_path(unit)}"
+            fix = (
+                "Move that folder out of the parent's path, or give the parent a kustomization.yaml "
+                "that leaves it out."
+            )
+            reported |= {doc, copy}
+            yield Hit(RULE, "warning" if doc.body == copy.body else "error", copy, message, fix)
+    first: dict[tuple[str, str], Doc] = {}
+    for doc in world.docs:
+        if not doc.applied or doc.shared or doc in reported or is_unknown(doc) or "${" in str(doc):
+            continue
+        other = first.setdefault((doc.group, str(doc)), doc)
+        # Equal copies do no harm. A component that many Kustomizations include makes them.
+        if doc.unit and other.unit and other.unit is not doc.unit and _content(doc) != _content(other):
+            message = (
+                f"both {other.unit.doc} and {doc.unit.doc} apply it, and each undoes the other's changes"
+            )
+            severity: Severity = "warning" if world.stackless else "error"
+            yield Hit(RULE, severity, doc, message, "Keep it in one of them, or give one copy another name.")
+
+
+def _swept_up(unit: Unit) -> Iterator[tuple[Doc, Doc]]:
+    """Pair each object with its copy in a parent whose path holds the child's."""
+    parent = unit.doc.unit
+    if not parent or not f"{_path(unit)}/".startswith(f"{_path(parent)}/".lstrip("/")):
+        return
+    copies = {_written(doc): doc for doc in parent.docs if doc.file.startswith(_path(unit) + "/")}
+    for doc in unit.docs if copies else ():
+        if (copy := copies.get(_written(doc))) and doc.applied and copy.applied and not doc.shared:
+            # One file may rightly give two objects, with another name or namespace for each.
+            pairs = (copy.name, doc.name), (copy.namespace, doc.namespace)
+            if all(its in ("", own) or "${" in its or is_unknown(its) for its, own in pairs):
+                yield doc, copy
+
+
+def _written(doc: Doc) -> tuple[str, str, str]:
+    name = next((slot.source for slot, _ in doc.slots if slot.field == ("metadata", "name")), doc.name)
+    return doc.file, doc.kind, name
+
+
+def _path(unit: Unit) -> str:
+    return clamp(text(unit.doc.spec, "path"))
+
+
+def _content(doc: Doc) -> dict[str, Any]:
+    """Labels are left out, because `commonMetadata` gives each copy its own."""
+    return {key: value for key, value in doc.body.items() if key not in ("apiVersion", "metadata", "sops")}

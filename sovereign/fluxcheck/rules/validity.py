@@ -1,0 +1,109 @@
+"""The rule invalid-object: the API server refuses an object of Flux's or Kubernetes' own kinds."""
+
+import difflib
+from collections.abc import Iterator
+
+from sovereign import pins
+from sovereign.fluxcheck import schemas
+from sovereign.fluxcheck.manifests import text
+from sovereign.fluxcheck.model import Severity
+from sovereign.fluxcheck.placeholders import is_unknown
+from sovereign.fluxcheck.providers import CRD
+from sovereign.fluxcheck.schemas import Api
+from sovereign.fluxcheck.validation import Violation, violations
+from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
+
+RULE = "invalid-object"
+
+_METADATA = {"$ref": "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"}
+# Flux passes Kubernetes' other kinds through their Go types, which silently drops an undeclared field.
+_SENT_AS_WRITTEN = ("Role", "ClusterRole", "CustomResourceDefinition", "APIService")
+# Kubernetes' schemas call some fields required that its server lets be empty. It does insist on these.
+_ENFORCED = (
+    "selector",
+    "template",
+    "jobTemplate",
+    "schedule",
+    "containers",
+    "containerPort",
+    "mountPath",
+    "pathType",
+    "port",
+    "provisioner",
+    "roleRef",
+)
+
+
+def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
+    pinned = world.cluster.pins
+    releases = schemas.kubernetes_releases()
+    release = schemas.minor(pinned.k3s) if pinned else ""
+    kubernetes = schemas.kubernetes(release if release in releases else list(releases)[-1])
+    flux = _flux_release(world)
+    operator = world.every("fluxcd.controlplane.io", "FluxInstance") or any(
+        each.chart in ("flux-operator", "flux-instance") for each in world.releases
+    )
+    custom = {(text(doc.spec, "group"), text(doc.spec, "names", "kind")) for doc in world.every(*CRD)}
+    for doc in world.docs:
+        if not doc.applied or not schemas.is_built_in(doc.group):
+            continue
+        if schemas.is_flux(doc.group):
+            hits = _judge(doc, schemas.flux(), kubernetes, flux, flux == schemas.FLUX_MINOR)
+            # The Flux Operator adds its own kinds to those that an Alert or a Receiver may name.
+            widened = operator and doc.kind in ("Alert", "Receiver")
+            yield from (hit for hit in hits if not (widened and hit.field[-1] == "kind"))
+        elif (doc.group, doc.kind) not in custom:
+            yield from _judge(doc, kubernetes, kubernetes, release, release in releases)
+
+
+def _flux_release(world: ClusterContents) -> str:
+    """Return the cluster's release of Flux, or nothing if it is not known."""
+    if world.cluster.pins:
+        return schemas.minor(pins.FLUX_OF_CHART.get(world.cluster.pins.flux_chart, ""))
+    controller = world.get("apps", "Deployment", "flux-system", "kustomize-controller")
+    labels = ("metadata", "labels", "app.kubernetes.io/version")
+    return schemas.minor(text(controller.body, *labels)) if controller else ""
+
+
+def _judge(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> Iterator[Hit]:
+    """`exact` says whether the schemas are those of the cluster's own `release`."""
+    doubt = "" if exact else f", but the cluster's release is {release or 'not known'}"
+    stated = text(doc.body, "apiVersion")
+    schema = api.kinds.get((doc.group, doc.kind), {}).get(stated.rpartition("/")[2])
+    if schema is None:
+        if not is_unknown(stated, doc.kind) and "${" not in stated + doc.kind:
+            severity: Severity = "error" if exact else "unknown" if release else "warning"
+            message = f"{api.name} does not serve {doc.kind} in {stated}{doubt}"
+            yield Hit(RULE, severity, doc, message, _served(doc, api), ("apiVersion",))
+        return
+    # Flux takes `sops` out when it decrypts, and the server ignores `status`.
+    body = {key: value for key, value in doc.body.items() if key not in ("metadata", "sops", "status")}
+    found = [*violations(body, schema, api.definitions)]
+    found += violations(doc.body.get("metadata"), _METADATA, kubernetes.definitions, ("metadata",))
+    # A variable from a source that could not be read may replace a default.
+    guessed = {slot.field for slot, _ in doc.slots} if doc.unit and doc.unit.scope.unread else set()
+    for each in found:
+        if each.field in guessed or each.field == ("metadata",):
+            continue
+        # A field keeps its type in all releases.
+        sure = exact or each.cause == "type"
+        severity = "error" if sure and not (api is kubernetes and _may_pass(doc, each)) else "warning"
+        message = f"{each.message} in a {doc.kind} of {api.name}{'' if sure else doubt}"
+        if api is kubernetes and each.cause == "undeclared" and doc.kind not in _SENT_AS_WRITTEN:
+            severity, message = "warning", f"{message}{', so Flux drops it' if sure else ''}"
+        yield Hit(RULE, severity, doc, message, each.fix, each.field)
+
+
+def _may_pass(doc: Doc, violation: Violation) -> bool:
+    # A manifest may hold only some fields of an object that the cluster comes with.
+    partial = doc.namespace in ("kube-system", "flux-system") or doc.shared
+    return violation.cause == "missing" and (partial or violation.field[-1] not in _ENFORCED)
+
+
+def _served(doc: Doc, api: Api) -> str:
+    groups = [doc.group] if (doc.group, doc.kind) in api.kinds else [g for g, k in api.kinds if k == doc.kind]
+    versions = [f"{group}/{each}".lstrip("/") for group in groups for each in api.kinds[group, doc.kind]]
+    if versions:
+        return f"Use apiVersion: {' or '.join(versions)}."
+    near = difflib.get_close_matches(doc.kind, [kind for _, kind in api.kinds], 1, 0.85)
+    return f"Did you mean {near[0]}?" if near else "Correct the kind, or remove the object."

@@ -1,0 +1,1 @@
+"""Everything that we ask of Hetzner's API ourselves, without Pulumi's provider."""

@@ -1,0 +1,1 @@
+"""Everything that asks a cluster, or changes it."""

@@ -1,0 +1,54 @@
+"""How full the nodes are whose kubelets reserve nothing."""
+
+from collections import defaultdict
+from math import ceil
+
+from lightkube.utils.quantity import parse_quantity
+
+from sovereign.live.kube.client import KubeClient, path
+from sovereign.live.kube.drain import has_ended
+from sovereign.observed.region import Load
+from sovereign.render.kube import Object
+
+_UNITS = {"cpu": 1000, "memory": 2**-20}
+
+
+async def read(cluster: KubeClient, nodes: list[Object]) -> dict[str, Load]:
+    """No pod is listed once every node has its reservations."""
+    bare = {
+        node["metadata"]["name"]: status["capacity"]
+        for node in nodes
+        if "capacity" in (status := node.get("status", {}))
+        and _amount(status["capacity"], "memory") == _amount(status.get("allocatable", {}), "memory")
+    }
+    if not bare:
+        return {}
+    pods = defaultdict(list)
+    for pod in await cluster.items(path("v1", "pods")):
+        if not has_ended(pod):
+            pods[pod["spec"].get("nodeName")].append(pod["spec"])
+    return {
+        name: Load(
+            *(int(_amount(capacity, kind)) for kind in _UNITS),
+            *(ceil(sum(_requested(spec, kind) for spec in pods[name])) for kind in _UNITS),
+        )
+        for name, capacity in bare.items()
+    }
+
+
+def _amount(resources: Object, kind: str) -> float:
+    return float(parse_quantity(resources.get(kind, "0")) or 0) * _UNITS[kind]
+
+
+def _requested(spec: Object, kind: str) -> float:
+    """Init containers run one at a time, beside the sidecars."""
+
+    def of(holder: Object) -> float:
+        return _amount(holder.get("resources", {}).get("requests", {}), kind)
+
+    first = spec.get("initContainers", ())
+    sidecars = sum(of(each) for each in first if each.get("restartPolicy"))
+    peak = max(
+        sum(map(of, spec["containers"])), *(of(each) for each in first if not each.get("restartPolicy")), 0
+    )
+    return max(of(spec), sidecars + peak) + _amount(spec.get("overhead", {}), kind)

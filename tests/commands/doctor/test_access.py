@@ -1,0 +1,20 @@
+from datetime import timedelta
+
+from sovereign.commands.doctor.checks import judge
+from sovereign.commands.doctor.seen import ACCOUNTS
+from sovereign.live.kube.access import EXPIRES, NAMESPACE, ROLE
+from tests.commands.doctor import healthy
+
+
+def account(name, hours):
+    expires = healthy.NOW + timedelta(hours=hours)
+    return healthy.item(f"{NAMESPACE}/{name}", annotations={ROLE: "edit", EXPIRES: expires.isoformat()})
+
+
+def test_only_those_whose_kubeconfig_still_works_are_listed():
+    seen = healthy.evidence(healthy.plan().regions[0])
+    seen.answers[ACCOUNTS] = [healthy.item(f"{NAMESPACE}/default"), account("gone", -1), account("ci", 1)]
+    until = f"{healthy.NOW + timedelta(hours=1):%Y-%m-%d %H:%M}"
+    assert [(each.status, each.message) for each in judge(seen) if each.check == "access"] == [
+        ("ok", f"ci has the role edit until {until} UTC.")
+    ]

@@ -1,0 +1,125 @@
+"""The node check, with a server on loopback in Hetzner's place."""
+
+import asyncio
+import json
+import os
+import time
+from dataclasses import replace
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from sovereign.commands.doctor import gather
+from sovereign.commands.doctor.checks import judge
+from sovereign.live import state
+from sovereign.live.hetzner import client
+from sovereign.observed.stack import REGION_TYPE, CloudAccess
+from tests.commands.cli.fake_pulumi import FakePulumi, deployment
+from tests.commands.doctor import healthy
+from tests.commands.doctor.healthy import REFUSAL, server
+from tests.live.loopback import Answer, dead, serve
+
+REGION = healthy.plan().regions[0]
+CP1, W1 = (server.name for server in REGION.servers)
+PASSED = ("ok", "All have joined and are Ready.")
+
+
+def listing(*servers):
+    """One server to a page."""
+
+    def answer(request):
+        page = int(parse_qs(urlsplit(request.path).query)["page"][0])
+        meta = {"pagination": {"next_page": page + 1 if page < len(servers) else None}}
+        return Answer(200, json.dumps({"servers": servers[page - 1 : page], "meta": meta}))
+
+    return answer
+
+
+@pytest.fixture
+def check(monkeypatch):
+    def run(url, token="stored", unreachable=None):
+        seen = replace(healthy.evidence(REGION), unreachable=unreachable)
+
+        async def look(*_):
+            return seen
+
+        monkeypatch.setattr(gather, "look", look)
+        monkeypatch.setenv("HCLOUD_ENDPOINT", url)
+        states = {"fsn1": replace(seen.state, cloud=CloudAccess(token, None, "ours", frozenset("123")))}
+        [found] = asyncio.run(gather.look_at_all([REGION], "prod", states))
+        return [(f.status, f.message) for f in judge(found) if f.check == "nodes"]
+
+    return run
+
+
+def test_it_lists_the_stacks_servers_page_by_page_and_leaves_other_regions_alone(check):
+    with serve(listing(server(1, CP1), server(9, "far", "hel1"), server(2, W1))) as (url, requests):
+        assert check(url) == [PASSED]
+    asked = [
+        (parse_qs(urlsplit(r.path).query)["label_selector"], r.headers["Authorization"]) for r in requests
+    ]
+    assert asked == [(["sovereign/owner=ours"], "Bearer stored")] * 3
+
+
+@pytest.mark.parametrize("unreachable", [None, "no answer"])
+@pytest.mark.parametrize(
+    ("others", "status", "message"),
+    [
+        ([server(2, W1, status="off")], "failure", f"{W1} is off."),
+        ([server(2, W1, private_net=[])], "failure", f"{W1} has no private network."),
+        ([], "failure", f"{W1} has no server."),
+        ([server(2, W1), server(9, "copy")], "warning", "copy has this region's labels, but is not in the"),
+    ],
+)
+def test_it_names_a_faulty_server_whether_or_not_the_api_answers(check, unreachable, others, status, message):
+    with serve(listing(server(1, CP1), *others)) as (url, _):
+        first, *rest = check(url, unreachable=unreachable)
+    assert first[0] == status and first[1].startswith(message)
+    assert [status for status, _ in rest] == (["unknown"] if unreachable else [])
+
+
+@pytest.mark.parametrize(
+    ("token", "answer", "reason"),
+    [
+        (None, listing(), "no Hetzner token"),
+        ("stored", lambda _: REFUSAL, "unauthorized"),
+        ("stored", lambda _: None, "did not answer"),
+        ("stored", listing(), "another project"),
+    ],
+)
+def test_without_hetzner_it_judges_the_nodes_and_says_so(check, token, answer, reason):
+    with serve(answer) as (url, _):
+        passed, (status, message) = check(url, token)
+    assert (passed, status) == (PASSED, "not run") and reason in message
+
+
+def test_an_unreadable_token_file_fails_nothing(check, monkeypatch, tmp_path, no_hetzner):
+    monkeypatch.setenv("HCLOUD_TOKEN_FILE", str(tmp_path / "absent"))
+    assert [status for status, _ in check(no_hetzner, None)] == ["ok", "not run"]
+
+
+def test_a_silent_hetzner_does_not_hold_the_command_up(check, monkeypatch):
+    monkeypatch.setattr(client, "REQUEST_SECONDS", 0.2)
+    started = time.monotonic()
+    with dead(silent=True) as url:
+        assert [status for status, _ in check(url)] == ["ok", "not run"]
+    assert time.monotonic() - started < 10
+
+
+def test_the_token_and_the_endpoint_are_those_of_the_servers_provider(tmp_path, monkeypatch, no_hetzner):
+    [worker] = deployment({"w1": 7})["resources"]
+    token = {"4dabf18193072939515e22adb298388d": "secret", "plaintext": '"stored"'}
+    outputs = {"name": "fsn1", "slot": 0, "kubeconfig": "text", "public_ips": {}}
+    resources = [
+        {"urn": "urn:pulumi:prod::other", "type": "pulumi:providers:hcloud", "inputs": {"token": "other"}},
+        {"urn": "own", "type": "pulumi:providers:hcloud", "inputs": {"token": token, "endpoint": no_hetzner}},
+        {"urn": "region", "type": REGION_TYPE, "parent": "edge", "outputs": outputs},
+        worker | {"parent": "region", "provider": "own::id"},
+    ]
+    FakePulumi(tmp_path, monkeypatch).play({"resources": resources})
+    assert state.read(None).regions["fsn1"].cloud == CloudAccess("stored", no_hetzner, "ours", frozenset("7"))
+
+
+def test_no_test_sees_the_developers_token_or_hetzners_address():
+    assert not {"HCLOUD_TOKEN", "HCLOUD_TOKEN_FILE"} & os.environ.keys()
+    assert urlsplit(os.environ["HCLOUD_ENDPOINT"]).hostname == "127.0.0.1"

@@ -1,0 +1,47 @@
+"""Plans updates, and spells their steps for comparison."""
+
+from sovereign.update import planner
+from tests.review.world import P, applied, digests, edits_of
+from tests.update.model import StoppedError
+
+# Every run takes these, so the tables leave them out.
+ROUTINE = ("keep", "admit", "apply", "wait_boot", "wait_addons", "sync", "record", "postback", "barrier")
+
+
+def steps(world, data, rebuild=""):
+    verdict = world.review(data, rebuild=[f"{P}-{name}" for name in rebuild.split()])
+    assert not verdict.refusals
+    return planner.steps(verdict.rollouts[0])
+
+
+def spelled(found, without=ROUTINE):
+    lines = (" ".join([step.action, *step.names]) for step in found if step.action not in without)
+    return "; ".join(lines).replace(f"{P}-", "")
+
+
+def story(*arguments):
+    return [step.story for step in steps(*arguments) if step.story]
+
+
+def with_settings(world, data):
+    verdict = world.review(data, digests=digests(data))
+    assert not verdict.refusals
+    return planner.steps(verdict.rollouts[0])
+
+
+def converge(model, data, seen):
+    """One plain run is enough, after the fixes that it prints. Returns the settings that it ended with."""
+    for _ in range(3):
+        try:
+            refusals = model.up(data)
+        except StoppedError as stop:
+            # A cluster that had to be switched on first can refuse only afterwards.
+            if str(stop) != "refused":
+                raise
+            continue
+        if not refusals:
+            return data
+        seen["refused"] += 1
+        assert all(problem.edits for problem in refusals), refusals
+        data = applied(data, edits_of(refusals))
+    raise AssertionError("the fixes go round in a circle")
