@@ -38,6 +38,12 @@ def key(path: KeyPath) -> str:
     return text
 
 
+def some(names: Iterable[str], limit: int, separator: str = ", ") -> str:
+    """The first few of a list that may be long, for a message."""
+    listed = list(names)
+    return separator.join(listed[:limit]) + (f" and {len(listed) - limit} more" if listed[limit:] else "")
+
+
 @dataclass(frozen=True)
 class Source:
     """Where a config came from, as far as that is known."""

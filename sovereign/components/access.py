@@ -1,6 +1,6 @@
 """The Kubernetes providers that a library program uses for its own resources."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pulumi
@@ -10,7 +10,13 @@ from sovereign.components.region import Region
 from sovereign.components.runtime import known, unknown
 
 
-def provider(
+def providers(
+    name: str, regions: Mapping[str, Region], done: pulumi.Output[None], needs: Sequence[pulumi.Resource]
+) -> dict[str, kubernetes.Provider]:
+    return {key: _provider(f"{name}-{key}", region, done, needs) for key, region in regions.items()}
+
+
+def _provider(
     name: str, region: Region, done: pulumi.Output[None], needs: Sequence[pulumi.Resource]
 ) -> kubernetes.Provider:
     """A child of the Sovereign that is registered at once, and that Pulumi creates only after `done`.

@@ -8,7 +8,7 @@ import pulumi_hcloud as hcloud
 from sovereign.components.foundation import FoundationOutputs
 from sovereign.components.region import Region
 from sovereign.components.runtime import child
-from sovereign.plan import Plan, dns
+from sovereign.plan import Plan, dns, labels
 
 
 def values(
@@ -26,7 +26,7 @@ def declare(
     plan: Plan,
     shared: Mapping[str, FoundationOutputs],
     regions: Mapping[str, Region],
-    own_labels: Mapping[str, str],
+    owner: str,
     opts: pulumi.ResourceOptions,
 ) -> list[pulumi.CustomResource]:
     """They are no region's children, so a record set is updated when another region becomes the primary."""
@@ -41,7 +41,7 @@ def declare(
             type=record.type,
             ttl=config.ttl,
             records=[hcloud.ZoneRrsetRecordArgs(value=value) for value in values(record, shared, regions)],
-            labels=own_labels,
+            labels=labels.of_sovereign(plan.config.fqdn, owner),
             opts=child(opts.parent, transformations=opts.transformations),
         )
         for record in dns.written(plan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import pulumi
@@ -9,7 +10,8 @@ import pulumi_hcloud as hcloud
 
 from sovereign.components import gateway, keys
 from sovereign.components.runtime import child, number, settled
-from sovereign.observed.project import ObservedProject, SshKey
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import SshKey
 from sovereign.plan import Plan, RegionPlan, ServerPlan, addresses, firewall, labels, names, secrets
 from sovereign.review.gateway import rollouts
 
@@ -132,9 +134,7 @@ class Foundation(pulumi.ComponentResource):
         A key that this stack did not create is used, and never deleted.
         """
         fingerprint = names.fingerprint(public_key)
-        found = next(
-            (r for r in deployed.resources if isinstance(r, SshKey) and r.fingerprint == fingerprint), None
-        )
+        found = next((key for key in deployed.of_type(SshKey) if key.fingerprint == fingerprint), None)
         if found and found.labels.get(labels.OWNER) != deployed.owner:
             return found.id, found.name
         made = _KEYS_IN_PROGRAM.setdefault(pulumi.runtime.get_root_resource() or self, {})
@@ -183,36 +183,24 @@ class Foundation(pulumi.ComponentResource):
             return []
         from sovereign.components import dynamic  # The S3 client is slow to import.
 
-        url, region = store.url, store.signing_region
-        access_key, secret_key = keys.opened(store.access_key), keys.opened(store.secret_key)
+        access: dict[str, Any] = {
+            "url": store.url,
+            "region": store.signing_region,
+            "access_key": keys.opened(store.access_key),
+            "secret_key": keys.opened(store.secret_key),
+            "opts": child(self),
+        }
         made: list[pulumi.CustomResource] = [
-            dynamic.Bucket(
-                f"{self._name_prefix}/{name}",
-                url=url,
-                region=region,
-                access_key=access_key,
-                secret_key=secret_key,
-                bucket=name,
-                versioning=bucket.versioning,
-                opts=child(self),
-            )
+            dynamic.Bucket(f"{self._name_prefix}/{name}", bucket=name, versioning=bucket.versioning, **access)
             for name, bucket in store.buckets.items()
         ]
         for name, user in store.users.items():
             key = secrets.user_key(config, name)
+            password = self._generated[key.name] if isinstance(key, secrets.Random) else keys.opened(key)
+            login: dict[str, Any] = {"user_access_key": user.access_key or name, "user_secret_key": password}
             made.append(
                 dynamic.BucketUser(
-                    f"{self._name_prefix}/{name}",
-                    url=url,
-                    region=region,
-                    access_key=access_key,
-                    secret_key=secret_key,
-                    user_access_key=user.access_key or name,
-                    user_secret_key=self._generated[key.name]
-                    if isinstance(key, secrets.Random)
-                    else keys.opened(key),
-                    buckets=user.buckets,
-                    opts=child(self),
+                    f"{self._name_prefix}/{name}", buckets=dict(user.buckets), **login | access
                 )
             )
         return made

@@ -33,16 +33,9 @@ def export(plan: Plan, owner: str, shared: Mapping[str, FoundationOutputs]) -> p
         "owner": owner,
         "config": transform(config, lambda _, leaf: keys.opened(leaf) if isinstance(leaf, Secret) else leaf),
         "secrets": [list(path) for path, leaf in leaves(config) if isinstance(leaf, Secret)],
-        "regions": {
-            region.name: _given(shared[region.name]) for region in plan.regions if region.config.stack
-        },
+        "regions": {region.name: vars(shared[region.name]) for region in plan.regions if region.config.stack},
     }
     return pulumi.Output.secret(pulumi.Output.json_dumps(content))
-
-
-def _given(shared: FoundationOutputs) -> dict[str, Any]:
-    """A region's stack may still run an older release, which fails on a key that it does not know."""
-    return {name: value for name, value in vars(shared).items() if value is not None}
 
 
 async def receive(part: RegionStackConfig, source: Source) -> Handoff:

@@ -7,17 +7,17 @@ from typing import Any
 
 import pulumi
 
-from sovereign.components import handoff, own_state, settings
+from sovereign.components import handoff, settings
+from sovereign.components.run.reviews import Stock, own_state
 from sovereign.components.runtime import Failure, failing, warn
 from sovereign.components.sovereign import Sovereign
 from sovereign.config import project, stackfile
 from sovereign.errors import SovereignError
 from sovereign.live import state
-from sovereign.observed.stack import Deployment, records
+from sovereign.observed.stack import SERVER_TYPE, Deployment, records
 from sovereign.plan import Plan, loading
 
 NAME = "sovereign"
-SERVER = "hcloud:index/server:Server"
 # A running cluster can get by with what these rules find, so they never stop its update.
 NEW_CLUSTER_RULES = ("first-install", "invalid-object", "two-owners", "placeholder-form")
 
@@ -47,13 +47,13 @@ async def main() -> dict[str, Any]:
             plan = loading.of_settings(given)
         if given.source.file:
             warn(loading.advisories(stackfile.read(given.source.file)), given.source)
-        stored = own_state.read()
+        stored = own_state()
         _check_repository(plan, stored)
     # Only here is it certain that no other Sovereign has these nodes, so an unknown name is refused.
     replace = [
         name for name in os.environ.get(state.REPLACE_VARIABLE, "").split() if name != state.REPLACE_OUTDATED
     ]
-    return Sovereign(NAME, plan, replace=replace, _handoff=received, _state=stored, _stock=True).outputs
+    return Sovereign(NAME, plan, replace=replace, _stock=Stock(stored, received)).outputs
 
 
 def _check_repository(plan: Plan, stored: Deployment | None) -> None:
@@ -68,7 +68,7 @@ def _check_repository(plan: Plan, stored: Deployment | None) -> None:
     groups = fluxcheck.check_plan(
         loading.following(plan, records(stored or {})), checkout, git.check_ignore
     ).groups
-    running = stored is None or any(each["type"] == SERVER for each in stored.get("resources") or ())
+    running = stored is None or any(each["type"] == SERVER_TYPE for each in stored.get("resources") or ())
     errors = []
     for group in groups:
         severity = group.first.severity

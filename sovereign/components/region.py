@@ -8,14 +8,14 @@ import pulumi_hcloud as hcloud
 
 from sovereign.components import balancer, keys
 from sovereign.components.foundation import FoundationOutputs
+from sovereign.components.hetzner import Access
 from sovereign.components.rendering import PendingInputs
-from sovereign.components.runtime import child, known
+from sovereign.components.runtime import child
 from sovereign.components.servers import RegionServers, network_of
-from sovereign.components.sweeper import Sweeper
+from sovereign.components.sweeper import Sweeper, SweeperProvider
 from sovereign.config import Secret
 from sovereign.config.secret import secrets_in
 from sovereign.live import temp_files
-from sovereign.live.hetzner.client import HetznerClient
 from sovereign.observed.stack import REGION_TYPE
 from sovereign.plan import labels, secrets
 from sovereign.render import k3s
@@ -38,14 +38,14 @@ class Region(pulumi.ComponentResource):
         rollout: Rollout,
         shared: FoundationOutputs,
         region_labels: Mapping[str, str],
-        hcloud_token: pulumi.Input[str],
+        access: Access,
         dropped_services: Mapping[str, Mapping[int, str]],
         owner: pulumi.Resource,
         opts: pulumi.ResourceOptions,
     ) -> None:
         super().__init__(REGION_TYPE, name, None, opts)
         self.rollout, self.plan, self.shared, self.owner = rollout, rollout.region, shared, owner
-        self._hcloud_token = hcloud_token
+        self.hetzner = access.client
         plan, config = rollout.region, rollout.region.sovereign
         lasting = child(self, protect=config.deletion_protection)
         self.server_ca = keys.authority(f"{plan.prefix}-server-ca", "k3s-server-ca", lasting)
@@ -57,7 +57,7 @@ class Region(pulumi.ComponentResource):
 
         self.servers = RegionServers(rollout, shared, region_labels, self)
         self.parts: list[pulumi.CustomResource] = [*self.servers.groups.values()]
-        self._prepare_for_controllers(region_labels[labels.OWNER])
+        self._prepare_for_controllers(region_labels[labels.OWNER], access)
         made = {}
         for each in plan.balancers:
             dropped = dropped_services.get(each.name, {})
@@ -89,7 +89,7 @@ class Region(pulumi.ComponentResource):
                 "part_of": region_labels[labels.PART_OF],
                 "server_token": keys.token(f"{plan.prefix}-server-token", lasting),
                 "agent_token": keys.token(f"{plan.prefix}-agent-token", lasting),
-                "hcloud_token": hcloud_token,
+                "hcloud_token": access.for_clusters or "",
                 "ssh_key_name": shared.ssh_key_name,
             },
             pairs={
@@ -122,7 +122,7 @@ class Region(pulumi.ComponentResource):
         )
         return parts.apply(lambda values: k3s.kubeconfig(values[0], values[1], KeyPair(*values[2:])))
 
-    def _prepare_for_controllers(self, owner: str) -> None:
+    def _prepare_for_controllers(self, owner: str, access: Access) -> None:
         """Declares what is needed once the cluster itself makes resources in the cloud."""
         plan, shared = self.plan, self.shared
         if not plan.cloud_controller and plan.storage != "hcloud-volumes":
@@ -139,21 +139,19 @@ class Region(pulumi.ComponentResource):
                 opts=child(self),
             )
             needs.append(subnet.id)
-        token, endpoint = self._cloud_settings()
-        marks = {"owner": owner, "region": plan.name, "balancer_subnet": str(plan.balancer_subnet)}
-        sweeper = Sweeper(plan.prefix, needs, self, token=token, endpoint=endpoint, network=network, **marks)
+        sweeper = Sweeper(
+            SweeperProvider(),
+            plan.prefix,
+            pulumi.ResourceOptions(parent=self),
+            token=access.token,
+            endpoint=access.endpoint,
+            owner=owner,
+            region=plan.name,
+            network=network,
+            balancer_subnet=str(plan.balancer_subnet),
+            needs=needs,
+        )
         self.servers.outlived_by.append(sweeper)
-
-    def _cloud_settings(self) -> tuple[pulumi.Input[str], pulumi.Input[str]]:
-        """The token and the endpoint of this region's hcloud provider. Either may be empty."""
-        provider = self.get_provider("hcloud:index/server:Server")
-        if not isinstance(provider, hcloud.Provider):
-            return self._hcloud_token, pulumi.Config("hcloud").get("endpoint") or ""
-        tokens = pulumi.Output.all(provider.token, self._hcloud_token)
-        return tokens.apply(lambda both: both[0] or both[1]), provider.endpoint.apply(lambda text: text or "")
-
-    async def cloud(self) -> HetznerClient | None:
-        return HetznerClient.open(*[await known(each) for each in self._cloud_settings()])
 
 
 def _remove_kubeconfigs_at_exit(server_ca: str) -> None:

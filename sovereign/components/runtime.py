@@ -10,7 +10,7 @@ from typing import Any
 import pulumi
 
 from sovereign.components import sdk
-from sovereign.errors import Problem, Source, SovereignError
+from sovereign.errors import Problem, Source, SovereignError, some
 
 # Creating one server can take a minute, whatever the stack's deadlines are.
 LEAST_SECONDS = 60
@@ -49,21 +49,16 @@ async def settled(resources: Iterable[pulumi.CustomResource], seconds: float, fi
             # Under --continue-on-error, the engine never answers for a resource whose deletion failed.
             fix = fix or "If Pulumi shows an error for it, that is the cause"
             raise UnansweredError(
-                f"Waited {seconds:g} s for Pulumi to finish {_some(pending.values())}.\n  {fix}."
+                f"Waited {seconds:g} s for Pulumi to finish {some(sorted(pending.values()), 5)}.\n  {fix}."
             )
         skipped += [pending[task] for task in done if not task.result()]
         pending = {task: name for task, name in pending.items() if task not in done}
     # The next steps must not go on without them.
     if skipped and not pulumi.runtime.is_dry_run():
         raise SovereignError(
-            f"Pulumi skipped some resources, or failed on them: {_some(skipped)}.\n"
+            f"Pulumi skipped some resources, or failed on them: {some(sorted(skipped), 5)}.\n"
             "  If it shows an error for them, that is the cause. Otherwise run `pulumi up` with no --target."
         )
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    return ", ".join(listed[:5]) + (f" and {len(listed) - 5} more" if len(listed) > 5 else "")
 
 
 class Gate:

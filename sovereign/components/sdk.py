@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TypeVar
 
 import pulumi
-from pulumi.runtime import config, mocks, rpc, settings, stack
+from pulumi.runtime import config, mocks, rpc, settings, stack, sync_await
 
 T = TypeVar("T")
 # The exit code by which a program tells the language host that it has shown its error itself.
@@ -33,8 +33,15 @@ def is_secret_config(key: str) -> bool:
     return config.is_config_secret(key)
 
 
-def is_mocked() -> bool:
-    return isinstance(settings.get_monitor(), mocks.MockMonitor)
+def installed_mocks() -> pulumi.runtime.Mocks | None:
+    monitor = settings.get_monitor()
+    return monitor.mocks if isinstance(monitor, mocks.MockMonitor) else None
+
+
+def wait(work: Awaitable[T]) -> T:
+    """Lets a constructor wait, while Pulumi's event loop goes on. The SDK's own invokes do the same."""
+    result: T = sync_await._sync_await(work)
+    return result
 
 
 def abort(message: str) -> NoReturn:

@@ -8,11 +8,11 @@ import pulumi_hcloud as hcloud
 from sovereign.components.foundation import FoundationOutputs
 from sovereign.components.runtime import child, known, number, rebuild_stamp, settled, unknown
 from sovereign.errors import SovereignError
-from sovereign.observed.region import Server
+from sovereign.observed.resources import Server
 from sovereign.plan import ServerPlan, labels, names
 from sovereign.review import Rollout, history
 from sovereign.update import marks
-from sovereign.update.steps import Action, Step
+from sovereign.update.steps import Build, ServerStep
 
 
 class RegionServers:
@@ -37,16 +37,16 @@ class RegionServers:
         """What the record depends on. While the record is protected, `destroy` never comes to these."""
         self.outlived_by: list[pulumi.Resource] = []
         """What Pulumi deletes only after the control-plane servers."""
-        self._declared: dict[str, tuple[Action, str, Mapping[str, str]]] = {}
+        self._declared: dict[str, tuple[ServerStep, str, Mapping[str, str]]] = {}
 
-    async def declare(self, step: Step, user_data: Mapping[str, pulumi.Output[str]]) -> None:
+    async def declare(self, step: ServerStep, user_data: Mapping[str, pulumi.Output[str]]) -> None:
         """Side by side. Returns when they all exist."""
         rollout = self.rollout
-        made = [self._server(rollout.planned[name], user_data[name], step.action) for name in step.names]
+        made = [self._server(rollout.planned[name], user_data[name], step) for name in step.names]
         lost = [name for name in step.names if name not in rollout.existing] if rollout.record else []
         hint = f"If {', '.join(lost)} was deleted outside Pulumi, run `pulumi up --refresh`" if lost else ""
         await settled(made, rollout.region.sovereign.timeouts.nodes, hint)
-        if step.action is Action.BUILD and not pulumi.runtime.is_dry_run():
+        if isinstance(step, Build) and not pulumi.runtime.is_dry_run():
             ids = await self.ids()
             if same := [n for n in step.names if n in rollout.existing and rollout.existing[n].id == ids[n]]:
                 raise SovereignError(f"Pulumi did not rebuild {', '.join(same)}. Run it with no --target.")
@@ -73,7 +73,7 @@ class RegionServers:
 
     async def public_ips(self) -> list[pulumi.Input[str]]:
         """Of the planned servers that exist or are being built. A control-plane server's never changes."""
-        built = {name for name, (action, *_) in self._declared.items() if action is Action.BUILD}
+        built = {name for name, (step, *_) in self._declared.items() if isinstance(step, Build)}
         found: dict[str, pulumi.Input[str]] = {name: s.public_ip for name, s in self.rollout.existing.items()}
         # As plain text, so that the firewall depends on no server. See `Sovereign.providers` for the reason.
         addresses = {name: await known(self.resources[name].ipv4_address) for name in built}
@@ -81,15 +81,15 @@ class RegionServers:
         found |= {s.name: self._shared.public_ips[s.name] for s in self.rollout.region.control_plane}
         return [found[name] for name in self.rollout.planned if name in found]
 
-    def _server(self, plan: ServerPlan, user_data: pulumi.Output[str], action: Action) -> hcloud.Server:
+    def _server(self, plan: ServerPlan, user_data: pulumi.Output[str], step: ServerStep) -> hcloud.Server:
         rollout, shared, region = self.rollout, self._shared, self.rollout.region
         was = rollout.existing.get(plan.name)
-        size = marks.size_of(rollout, plan, action)
-        own = {**self._labels, **marks.of_server(rollout, plan, action)}
-        self._declared[plan.name] = action, size, own
+        size = marks.size_of(rollout, plan, step)
+        own = {**self._labels, **marks.of_server(rollout, plan, step)}
+        self._declared[plan.name] = step, size, own
         # A changed label makes Pulumi replace a server that is to be rebuilt. For a lost one that is still in
         # the state, it turns a wait for a node that never comes into the provider's "not found".
-        rebuilt = action is Action.BUILD and bool(rollout.record or was)
+        rebuilt = isinstance(step, Build) and bool(rollout.record or was)
         protected = region.sovereign.deletion_protection
         control = plan.role == "control-plane"
         subnet = shared.control_subnet_id if control else shared.worker_subnet_id

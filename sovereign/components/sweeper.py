@@ -8,37 +8,20 @@ Stacks store this module's path, the provider's class name and the properties' n
 
 import asyncio
 import sys
-from collections.abc import Sequence
-from typing import Any
+from ipaddress import IPv4Network
 
-from pulumi import Input, Output, Resource, ResourceOptions, dynamic
-
+from sovereign.components.dynamic_base import DynamicProvider, DynamicResource, Properties
 from sovereign.errors import SovereignError
 from sovereign.live.hetzner.client import HetznerClient, TokenError
 from sovereign.live.hetzner.leftovers import ClusterMarks, sweep
 
-Properties = dict[str, Any]
-_KEYS = ("token", "endpoint", "owner", "region", "network", "balancer_subnet")
 
-
-class SweeperProvider(dynamic.ResourceProvider):
-    serialize_as_secret_always = False
-
-    def configure(self, req: dynamic.ConfigureRequest) -> None:
-        # This runs only in the provider's own process, which reports a failure as a formatted traceback.
-        sys.tracebacklimit = 0
-
-    def diff(self, _id: str, olds: Properties, news: Properties) -> dynamic.DiffResult:
-        return dynamic.DiffResult(changes=any(olds.get(key) != news.get(key) for key in _KEYS))
-
-    def create(self, props: Properties) -> dynamic.CreateResult:
-        return dynamic.CreateResult("sovereign", self.update("", {}, props).outs)
-
-    def update(self, _id: str, _olds: Properties, news: Properties) -> dynamic.UpdateResult:
-        return dynamic.UpdateResult({key: news.get(key) for key in _KEYS})
+class SweeperProvider(DynamicProvider):
+    watched = ("token", "endpoint", "owner", "region", "network", "balancer_subnet")
 
     def delete(self, _id: str, props: Properties) -> None:
-        marks = ClusterMarks(props["owner"], props["region"], int(props["network"]), props["balancer_subnet"])
+        network, subnet = str(int(props["network"])), IPv4Network(props["balancer_subnet"])
+        marks = ClusterMarks(props["owner"], props["region"], network, subnet)
         # The state's token may have been revoked since the last update. None stands for the environment's.
         for token in (props["token"], None):
             try:
@@ -53,13 +36,5 @@ class SweeperProvider(dynamic.ResourceProvider):
         )
 
 
-class Sweeper(dynamic.Resource, module="sovereign", name="Sweeper"):
-    def __init__(self, name: str, needs: Sequence[Input[Any]], parent: Resource, **props: Input[Any]) -> None:
-        """`needs` are the ids of what must outlive the servers and load balancers that it deletes."""
-        props |= {"token": Output.secret(props["token"]), "needs": list(needs)}
-        super().__init__(
-            SweeperProvider(),
-            name,
-            props,
-            ResourceOptions(parent=parent, additional_secret_outputs=["token"]),
-        )
+class Sweeper(DynamicResource, module="sovereign", name="Sweeper"):
+    """Its input `needs` holds the ids of what must outlive the servers and load balancers that it deletes."""

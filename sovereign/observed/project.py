@@ -3,34 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
-from sovereign.observed.region import ObservedRegion, Resource, Server
+from sovereign.errors import SovereignError
+from sovereign.observed.region import ObservedRegion
+from sovereign.observed.resources import Resource, Server
 from sovereign.plan import catalog, labels
 from sovereign.plan.catalog import Size
 
-
-@dataclass(frozen=True)
-class SshKey(Resource):
-    fingerprint: str
-
-
-@dataclass(frozen=True)
-class Balancer(Resource):
-    network: str
-    private_ip: str
-
-
-@dataclass(frozen=True)
-class RecordSet(Resource):
-    """Its name is relative to its zone."""
-
-    type: str
-    zone: str
-
-
-@dataclass(frozen=True)
-class Zone(Resource):
-    mode: str
+R = TypeVar("R", bound=Resource)
 
 
 @dataclass(frozen=True)
@@ -43,6 +24,8 @@ class ObservedProject:
     """The resources of the whole project, including those of other stacks."""
     sizes: Mapping[str, Size] = field(default_factory=dict)
     """Each server type, with the locations where it is available now. It is empty if that is not known."""
+    unread: Mapping[str, SovereignError] = field(default_factory=dict)
+    """Why a kind could not be listed. An update goes on only if there is none."""
 
     @cached_property
     def regional(self) -> tuple[Resource, ...]:
@@ -87,6 +70,13 @@ class ObservedProject:
             if resource.labels.get(labels.OWNER) == self.owner
         }
 
+    def of_type(self, model: type[R]) -> list[R]:
+        return [each for each in self.resources if isinstance(each, model)]
+
+    def named(self, model: type[R], name: str) -> R | None:
+        """Whoever owns it. A name is unique within its kind."""
+        return next((each for each in self.of_type(model) if each.name == name), None)
+
     def own(self, kind: str, name: str) -> Resource | None:
         named = (each for each in self.resources if (each.kind, each.name) == (kind, name))
         return next((each for each in named if each.labels.get(labels.OWNER) == self.owner), None)
@@ -104,10 +94,3 @@ class ObservedProject:
         if known and known.disk < server.disk:
             return f"{size} has a {known.disk} GB disk, and one of {server.disk} GB cannot shrink."
         return None
-
-
-@dataclass(frozen=True)
-class HetznerVolume:
-    id: str
-    name: str
-    gigabytes: float

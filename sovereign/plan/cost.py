@@ -1,11 +1,10 @@
 """The monthly cost of what a stack builds, as far as our table knows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sovereign.plan import catalog
-from sovereign.plan.model import Plan, PoolPlan, RegionPlan
+from sovereign.plan import catalog, resources
+from sovereign.plan.model import Plan
 
 
 class Estimate(NamedTuple):
@@ -18,39 +17,15 @@ class Estimate(NamedTuple):
 
 
 def estimate(plan: Plan) -> Estimate:
-    (most, lacking), (least, _) = _total(plan, full=True), _total(plan, full=False)
-    return Estimate(most, least, lacking)
-
-
-def _total(plan: Plan, *, full: bool) -> tuple[float, tuple[str, ...]]:
     """A server may get any of its sizes, so the dearest of them that has a price is counted."""
-    euros, lacking = 0.0, Counter[str]()
-    for choices, location in _billed(plan, full=full):
-        prices = catalog.PRICES if location in catalog.EU else {}
-        euros += max(prices.get(item, 0) for item in choices)
-        lacking.update(f"{item} in {location}" for item in choices if item not in prices)
-    return round(euros, 2), tuple(f"{count} x {item}" for item, count in lacking.items())
-
-
-def _billed(plan: Plan, *, full: bool) -> Iterator[tuple[Sequence[str], str]]:
-    for region in plan.built:
-        for pool, location in _servers(region, full=full):
-            yield pool.sizes, location
-            if pool.public_address:
-                yield ["IPv4"], location
-        for balancer in region.balancers:
-            yield [balancer.type], region.location
-    for gateway in () if plan.part else plan.gateways:
-        yield gateway.sizes, gateway.location
-        yield ["IPv4"], gateway.location
-
-
-def _servers(region: RegionPlan, *, full: bool) -> Iterator[tuple[PoolPlan, str]]:
-    yield from ((server.pool, server.location) for server in region.servers)
-    for pool in region.autoscaled:
-        assert pool.autoscale
-        count = pool.autoscale.max if full else pool.autoscale.min
-        yield from ((pool, pool.locations[n % len(pool.locations)]) for n in range(count))
+    most, least, lacking = 0.0, 0.0, Counter[str]()
+    for each in resources.of_stack(plan):
+        prices = catalog.PRICES if each.location in catalog.EU else {}
+        euros = max((prices.get(item, 0) for item in each.billed_as), default=0)
+        most += euros
+        least += 0 if each.on_demand else euros
+        lacking.update(f"{item} in {each.location}" for item in each.billed_as if item not in prices)
+    return Estimate(round(most, 2), round(least, 2), tuple(f"{n} x {item}" for item, n in lacking.items()))
 
 
 class AccountNeeds(NamedTuple):
@@ -68,10 +43,5 @@ class AccountNeeds(NamedTuple):
 
 def account_needs(plan: Plan) -> AccountNeeds:
     """With every autoscaled pool full. An IPv4 address and an IPv6 range each count as a primary IP."""
-    pools = [server.pool for region in plan.built for server in region.servers]
-    pools += [
-        pool for r in plan.built for pool in r.pools if pool.autoscale for _ in range(pool.autoscale.max)
-    ]
-    gateways = 0 if plan.part else len(plan.gateways)
-    addresses = 2 * sum(pool.public_address for pool in pools) + gateways
-    return AccountNeeds(len(pools) + gateways, addresses, sum(len(region.balancers) for region in plan.built))
+    counts = Counter(each.kind for each in resources.of_stack(plan))
+    return AccountNeeds(counts["Server"], counts["PrimaryIp"], counts["LoadBalancer"])

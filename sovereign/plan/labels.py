@@ -148,6 +148,11 @@ def of_volume(owner: str, region: str) -> dict[str, str]:
     return {OWNER: owner, REGION: region}
 
 
+def selector(owner: str, region: str) -> str:
+    """Finds what a stack, or its cluster, has made in one region."""
+    return f"{OWNER}={owner},{REGION}={region}"
+
+
 def kubelet_may_set(key: str) -> bool:
     """A kubelet refuses to start with most labels of Kubernetes' own. Those are set through the API."""
     domain = f".{key.rpartition('/')[0]}"

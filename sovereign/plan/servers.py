@@ -9,7 +9,7 @@ from sovereign.config import SovereignConfig
 from sovereign.config.regions import MAX_REGIONS, MAX_SERVERS_PER_ZONE, ClusterSettings, ControlPlaneSize
 from sovereign.config.types import camel
 from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.plan import defaults, labels, names
+from sovereign.plan import defaults, labels, names, resources
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan, PoolPlan, RegionPlan
 
@@ -33,18 +33,19 @@ def problems(plan: Plan) -> Iterator[Problem]:
     for region in plan.built:
         if not region.choices.schedulable and not defaults.has_untainted_worker(region.config):
             yield nowhere_to_run(region)
-    members = [region.zone for region in plan.regions for _ in range(region.capacity)]
-    for zone, count in Counter([*members, *(gateway.zone for gateway in plan.gateways)]).items():
+    yield from _limits(resources.of_sovereign(plan))
+
+
+def _limits(planned: list[resources.PlannedResource]) -> Iterator[Problem]:
+    for zone, count in Counter(each.zone for each in planned if each.kind == "Server").items():
         if count > MAX_SERVERS_PER_ZONE:
             cause = f"{zone} would have {count} servers, and a Hetzner network holds {MAX_SERVERS_PER_ZONE}."
             yield DependentProblem(("regions",), cause, "Use fewer, larger servers")
-    # A region has two subnets, and a third for its cloud controller.
-    subnets = Counter(region.zone for region in plan.regions for _ in range(2 + region.cloud_controller))
-    for zone, count in (subnets + Counter(gateway.zone for gateway in plan.gateways)).items():
+    for zone, count in Counter(each.zone for each in planned if each.kind == "NetworkSubnet").items():
         if count > MAX_SUBNETS:
             cause = f"{zone} would have {count} subnets, and a Hetzner network holds {MAX_SUBNETS}."
             yield Problem(("regions",), cause, "Use fewer regions")
-    groups = len({s.placement_group for r in plan.regions for s in r.servers}) + len(plan.regions)
+    groups = sum(each.kind == "PlacementGroup" for each in planned)
     if groups > MAX_PLACEMENT_GROUPS:
         cause = (
             f"needs {groups} placement groups (one per region, and one per ten servers of a pool); "

@@ -6,15 +6,12 @@ import hmac
 from collections.abc import Iterator, Sequence
 
 from sovereign import pins
-from sovereign.errors import Problem
 from sovereign.plan import PoolPlan, RegionPlan, ServerPlan, addresses
 from sovereign.render import host, k3s, topics
 from sovereign.render.host import ETC, UNITS
 from sovereign.render.inputs import ResolvedInputs, has_local_path
 from sovereign.render.kube import StagedManifest
 from sovereign.render.text import template, to_yaml
-
-MAX_BYTES = 32 * 1024
 
 File = tuple[str, str, str]
 
@@ -38,15 +35,6 @@ def pack(cloud_config: str) -> str:
 def packed(cloud_configs: dict[str, str]) -> dict[str, str]:
     once = {text: pack(text) for text in set(cloud_configs.values())}
     return {name: once[text] for name, text in cloud_configs.items()}
-
-
-def oversized(region: RegionPlan, packed: dict[str, str]) -> list[Problem]:
-    name = max(packed, key=lambda name: len(packed[name]))
-    if len(packed[name]) <= MAX_BYTES:
-        return []
-    cause = f"the user-data of {name} is {len(packed[name]):,} bytes packed, and Hetzner takes {MAX_BYTES:,}."
-    fix = "Move large variables, Helm values or node files into the repository or a Secret"
-    return [Problem(region.cluster_path, cause, fix)]
 
 
 def for_pool(region: RegionPlan, inputs: ResolvedInputs, pool: PoolPlan) -> str:

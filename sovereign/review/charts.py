@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from sovereign import pins
 from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.observed.region import ObservedCluster
+from sovereign.observed.cluster import ObservedCluster
 from sovereign.plan import RegionPlan
 from sovereign.plan.defaults import named, numbers
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from sovereign.errors import Edit, Problem
-from sovereign.observed.region import Node, ObservedCluster
+from sovereign.observed.cluster import Node, ObservedCluster
 from sovereign.plan import RegionPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render import topics

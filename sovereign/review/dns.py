@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
-from sovereign.observed.project import ObservedProject, RecordSet, Zone
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import RecordSet, Zone
 from sovereign.plan import Plan, dns, labels
 
 
@@ -11,7 +12,7 @@ def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     if not plan.config.dns:
         return
     zone, path = plan.config.dns.zone, ("dns", "zone")
-    zones = {found.name: found for found in deployed.resources if isinstance(found, Zone)}
+    zones = {found.name: found for found in deployed.of_type(Zone)}
     if zone not in zones:
         cause = f"the Hetzner project has no zone {zone}."
         parents = [name for name in zones if f".{plan.config.fqdn}".endswith(f".{name}")]
@@ -45,9 +46,7 @@ def _fix(plan: Plan, deployed: ObservedProject, taken: list[RecordSet]) -> str:
 
 def _in_the_way(plan: Plan, deployed: ObservedProject, zone: str) -> Iterator[RecordSet]:
     foreign = [
-        found
-        for found in deployed.resources
-        if isinstance(found, RecordSet) and found.labels.get(labels.OWNER) != deployed.owner
+        each for each in deployed.of_type(RecordSet) if each.labels.get(labels.OWNER) != deployed.owner
     ]
     for wanted in dns.written(plan):
         name = wanted.relative(zone)

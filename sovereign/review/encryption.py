@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sovereign.errors import Edit, Problem
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.plan import RegionPlan, k3s_flags
 from sovereign.plan.model import Version
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from sovereign.errors import Problem
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.plan import PoolPlan, labels
 from sovereign.plan.build import CONTROL_PLANE_TAINT
 from sovereign.plan.servers import nowhere_to_run

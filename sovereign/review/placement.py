@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sovereign.errors import Edit, Problem
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.region import Resource, Server
+from sovereign.observed.resources import Resource, Server
 from sovereign.plan import Plan, RegionPlan, ServerPlan, catalog, labels, placement
 from sovereign.review.rollout import Rollout
 

@@ -4,21 +4,14 @@ from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.region import Resource
-from sovereign.plan import Plan, labels, names
+from sovereign.observed.resources import Resource
+from sovereign.plan import Plan, labels, resources
 
 
 def collisions(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     config = plan.config
-    wanted = {("Firewall", names.firewall(config))}
-    wanted |= {("Network", names.network(config, zone)) for zone in plan.zones}
-    wanted |= {("Firewall", names.gateway_firewall(config))} if plan.gateways else set()
-    wanted |= {(kind, gateway.name) for gateway in plan.gateways for kind in ("Server", "PrimaryIp")}
-    for region in plan.built:
-        wanted |= {("Server", server.name) for server in region.servers}
-        wanted |= {("PrimaryIp", server.name) for server in region.control_plane}
-        wanted |= {("LoadBalancer", balancer.name) for balancer in region.balancers}
-        wanted.add(("PlacementGroup", names.founding_record(region.prefix)))
+    planned = (*resources.of_stack(plan), *resources.shared(plan))
+    wanted = {(each.kind, each.name) for each in planned}
     others = [
         r for r in deployed.resources if r.labels.get(labels.OWNER) not in (deployed.owner, deployed.part_of)
     ]

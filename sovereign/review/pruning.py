@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.observed.region import GitSource, ObservedCluster
+from sovereign.errors import Edit, KeyPath, Problem, some
+from sovereign.observed.cluster import GitSource, ObservedCluster
 from sovereign.plan import RegionPlan, labels, variables
 from sovereign.render.addons import flux
 
@@ -31,8 +31,7 @@ def _redirected(region: RegionPlan, observed: ObservedCluster) -> Iterator[Probl
     confirmation = labels.confirmation(*sorted(sources.items()))
     if git.confirm_change == confirmation:
         return
-    more = f" and {len(observed.claims) - LISTED} more" if len(observed.claims) > LISTED else ""
-    claims = ", ".join(sorted(observed.claims)[:LISTED]) + more
+    claims = some(sorted(observed.claims), LISTED)
     for path, change in changes.items():
         cause = (
             f"{change}. Flux deletes what the new source lacks, and {region.name} has these claims: {claims}."

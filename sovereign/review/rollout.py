@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sovereign.errors import Edit, Problem
-from sovereign.observed.region import ObservedRegion, Server
+from sovereign.observed.region import ObservedRegion
+from sovereign.observed.resources import Server
 from sovereign.plan import RegionPlan, ServerPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render import topics

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from sovereign.errors import Edit, Problem
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.region import Resource, Server
+from sovereign.observed.resources import Resource, Server
 from sovereign.plan import Plan, RegionPlan, catalog, labels
 from sovereign.review.rollout import Rollout
 

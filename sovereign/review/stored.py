@@ -1,33 +1,25 @@
 """Compares Pulumi's state with the cloud. Labels alone cannot show that the two differ."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
-from sovereign.observed.project import ObservedProject, RecordSet
-from sovereign.observed.region import Server
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import Balancer, RecordSet, Server
 from sovereign.observed.stack import Deployment, labelled
-from sovereign.plan import RegionPlan, labels
+from sovereign.plan import Plan, labels
 
 
-def dropped_services(
-    state: Deployment,
-    deployed: ObservedProject,
-    region: RegionPlan,
-    ports_of: Callable[[str], Container[int]],
-) -> dict[str, dict[int, str]]:
+def dropped_services(state: Deployment, deployed: ObservedProject, plan: Plan) -> dict[str, dict[int, str]]:
     """For each load balancer, by name, the ids of the services that it has and the state lacks, by port.
 
     The provider drops them when a refresh gets an error, and could never create them again.
-    `ports_of` asks Hetzner about a balancer's id, since the provider's own listing leaves services out.
     """
     kept, stored = {each.get("id") for each in state.get("resources") or ()}, labelled(state)
     dropped = {}
-    for planned in region.balancers:
-        if (found := deployed.own("LoadBalancer", planned.name)) and (found.kind, found.id) in stored:
-            ids = {service.port: f"{found.id}__{service.port}" for service in planned.services}
-            if lacking := {port: id for port, id in ids.items() if id not in kept}:
-                ports = ports_of(found.id)
-                dropped[planned.name] = {port: id for port, id in lacking.items() if port in ports}
+    for planned in (balancer for region in plan.built for balancer in region.balancers):
+        if (found := deployed.named(Balancer, planned.name)) and (found.kind, found.id) in stored:
+            ids = {s.port: f"{found.id}__{s.port}" for s in planned.services if s.port in found.ports}
+            dropped[planned.name] = {port: id for port, id in ids.items() if id not in kept}
     return dropped
 
 
@@ -58,7 +50,7 @@ def advisories(state: Deployment, deployed: ObservedProject) -> Iterator[Problem
     """
     cloud = {(resource.kind, resource.id) for resource in deployed.resources}
     # Record sets are listed only for the zone that the stack file names now.
-    zones = {None, *(each.zone for each in deployed.resources if isinstance(each, RecordSet))}
+    zones = {None, *(each.zone for each in deployed.of_type(RecordSet))}
     listed = {key: inputs for key, inputs in labelled(state).items() if inputs.get("zone") in zones}
     if gone := [
         key[1] if "zone" in inputs else inputs["name"] for key, inputs in listed.items() if key not in cloud

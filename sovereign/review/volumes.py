@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from sovereign.errors import Problem
-from sovereign.observed.project import HetznerVolume
-from sovereign.plan import catalog
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import HetznerVolume
+from sovereign.plan import catalog, labels
 
 
 def billing(volumes: Sequence[HetznerVolume]) -> str:
@@ -13,8 +14,11 @@ def billing(volumes: Sequence[HetznerVolume]) -> str:
     return f"They cost about EUR {euros:,.2f} a month until you delete them in the Hetzner console: {listed}."
 
 
-def staying(region: str, found: Iterable[HetznerVolume]) -> Iterator[Problem]:
-    if volumes := list({each.id: each for each in found}.values()):
-        yield Problem(
-            ("retire",), f"the Hetzner volumes of {region} stay, with their data. {billing(volumes)}"
-        )
+def staying(deployed: ObservedProject, region: str, claimed: Iterable[HetznerVolume]) -> Iterator[Problem]:
+    """For a region that is retired. Its cluster alone knows of detached volumes that have no labels."""
+    servers = {server.id for server in deployed.clusters[region].servers}
+    marks = labels.of_volume(deployed.owner, region).items()
+    listed = (v for v in deployed.of_type(HetznerVolume) if marks <= v.labels.items() or v.server in servers)
+    if volumes := list({each.id: each for each in (*claimed, *listed)}.values()):
+        cause = f"the Hetzner volumes of {region} stay, with their data. {billing(volumes)}"
+        yield Problem(("retire",), cause)

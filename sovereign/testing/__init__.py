@@ -13,6 +13,7 @@ import yaml
 
 from sovereign import plan as planning
 from sovereign.components import sdk
+from sovereign.components.run.reviews import Stock
 from sovereign.components.sovereign import Sovereign
 from sovereign.config import Secret, SovereignConfig, stackfile
 from sovereign.config.tree import dump, transform
@@ -56,7 +57,7 @@ def preview(config: SovereignConfig | Mapping[str, Any] | str | PathLike[str]) -
 
     async def program() -> None:
         made = Sovereign(
-            "sovereign", SovereignConfig.model_validate(transform(dump(settings), opened)), _stock=True
+            "sovereign", SovereignConfig.model_validate(transform(dump(settings), opened)), _stock=Stock()
         )
         prefixes.update({region.name: f"{region.prefix}/" for region in made.plan.built})
         for key, value in made.outputs.items():

@@ -50,17 +50,19 @@ class Mocks(pulumi.runtime.Mocks):
         return made.pop("id", str(number)), {**args.inputs, **made}
 
     def call(self, args: pulumi.runtime.MockCallArgs) -> tuple[Json, list[tuple[str, str]]]:
-        function = args.token.rpartition(":")[2] if args.token.startswith("hcloud:") else ""
-        if function == "getZones":
-            zones = [{"id": n, "name": name, "mode": "primary"} for n, name in enumerate(self.zones, 1)]
-            return {"zones": zones}, []
-        sizes = [
+        return {}, []
+
+    def listing(self, plural: str) -> list[Json]:
+        """What Hetzner's API would list of one kind."""
+        if plural == "zones":
+            return [{"id": n, "name": name, "mode": "primary"} for n, name in enumerate(self.zones, 1)]
+        return [
             vars(size)
             | {"name": name, "architecture": size.arch}
             | {"locations": [{"name": location, "available": True} for location in size.locations]}
             for name, size in catalog.SIZES.items()
+            if plural == "server_types"
         ]
-        return {"serverTypes": sizes} if function == "getServerTypes" else {}, []
 
 
 def outputs(type: str, name: str, number: int, inputs: Json) -> Json:

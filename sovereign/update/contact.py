@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from sovereign.observed.region import Node, ObservedCluster, Server
+from sovereign.observed.cluster import Node, ObservedCluster
+from sovereign.observed.resources import Server
 from sovereign.plan import labels
 from sovereign.plan.model import Version
 from sovereign.review import Rollout

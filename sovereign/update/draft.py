@@ -1,19 +1,18 @@
 """The steps planned so far, and how nodes are taken out of service in rounds."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from sovereign.errors import Problem
 from sovereign.plan import ServerPlan
 from sovereign.plan.model import repels
-from sovereign.render.encryption_job import Stage
 from sovereign.review import Rollout, node_changes
-from sovereign.update.steps import Action, Step
+from sovereign.update import steps as do
 
 
 class Draft:
     def __init__(self, rollout: Rollout) -> None:
         self.rollout, self.region, self.observed = rollout, rollout.region, rollout.observed
-        self.steps: list[Step] = []
+        self.steps: list[do.Step] = []
         self.working = {name for name in rollout.serving if not self.observed.fault(name)}
         """The nodes that will be Ready when the steps so far are done."""
         self.starting: list[str] = []
@@ -21,29 +20,22 @@ class Draft:
         self.to_evict = [name for name in node_changes.evicting(rollout) if name in self.working]
         """The nodes that have yet to be drained for a new NoExecute taint."""
 
-    def add(
-        self,
-        action: Action,
-        names: Iterable[str] | None = None,
-        story: str = "",
-        problem: Problem | None = None,
-        encryption: tuple[Stage, str] | None = None,
-    ) -> None:
-        """A step that has no one to act on is left out. In `story`, {} stands for the names."""
-        chosen = tuple(names or ())
-        if chosen or names is None:
-            short = ", ".join(name.removeprefix(f"{self.region.prefix}-") for name in chosen)
-            self.steps.append(Step(action, chosen, story.replace("{}", short), problem, encryption))
+    def add(self, step: do.Step, story: str = "") -> None:
+        """A step that has no server to act on is left out. In `story`, {} stands for their names."""
+        if not isinstance(step, do.OnServers):
+            self.steps.append(replace(step, story=story))
+        elif step.names:
+            short = ", ".join(name.removeprefix(f"{self.region.prefix}-") for name in step.names)
+            self.steps.append(replace(step, names=tuple(step.names), story=story.replace("{}", short)))
 
-    def taken(self, *actions: Action) -> set[str]:
-        """The names in the steps so far that have one of these actions."""
-        return {name for step in self.steps if step.action in actions for name in step.names}
+    def taken(self, *kinds: type[do.OnServers]) -> set[str]:
+        return do.servers_in(self.steps, *kinds)
 
     def wait_for_starting(self) -> None:
-        names, fresh = self.starting, self.taken(Action.BUILD, Action.POWER_ON) | self.rollout.built
+        names, fresh = self.starting, self.taken(do.Build, do.PowerOn) | self.rollout.built
         absent = [name for name in names if name not in fresh and not self.observed.node_of(name)]
-        self.add(Action.REJOIN, absent, "restart {}, if it still has not joined")
-        self.add(Action.WAIT_READY, names)
+        self.add(do.Rejoin(absent), "restart {}, if it still has not joined")
+        self.add(do.WaitReady(names))
         self.lift_cordons(names)
         self.working |= set(names)
         self.starting = []
@@ -51,7 +43,7 @@ class Draft:
     def lift_cordons(self, names: Iterable[str]) -> None:
         """Those that an earlier run left."""
         self.add(
-            Action.UNCORDON, [n for n in names if (node := self.observed.node_of(n)) and node.in_maintenance]
+            do.Uncordon([n for n in names if (node := self.observed.node_of(n)) and node.in_maintenance])
         )
 
     def next_round(self, due: Sequence[ServerPlan]) -> list[ServerPlan]:
@@ -86,37 +78,38 @@ class Draft:
         others = [s.name for s in self.region.servers if s.pool is first.pool and s.name not in names]
         if first.role == "control-plane":
             # A server that is off, or has left etcd, takes no vote away by going.
-            self.add(Action.WAIT_HEALTHY, others if works or self.votes(first.name) else ())
+            self.add(do.WaitHealthy(others if works or self.votes(first.name) else (), before=names))
         elif works:
             spare = self._room(first) >= len(names)
-            self.add(Action.WAIT_HEALTHY, [name for name in others if name in self.working or not spare])
+            stand_ins = [name for name in others if name in self.working or not spare]
+            self.add(do.WaitHealthy(stand_ins, before=names))
         drains = works and len(self.observed.nodes) > 1
-        self.add(Action.WAIT_REPLICAS, self.unforced(names) if drains else ())
+        self.add(do.WaitReplicas(self.unforced(names) if drains else ()))
         story = (
             f"drain {{}}, then {then} {them(names)}" if drains and self.unforced(names) else f"{then} {{}}"
         )
-        self.add(Action.CORDON, names, story + self._downtime(servers))
-        self.add(Action.DRAIN, self.unforced(names) if drains else ())
+        self.add(do.Cordon(names), story + self._downtime(servers))
+        self.add(do.Drain(self.unforced(names) if drains else ()))
         self.working -= set(names)
 
     def remove(self, names: Sequence[str]) -> None:
         """A server that is off cannot register again or rejoin etcd, so its Node goes last."""
         by_node = self.observed.by_node
-        on = [name for name in names if by_node[name].running or name in self.taken(Action.POWER_ON)]
-        self.add(Action.POWER_OFF, on)
-        self.add(Action.FORGET, names)
+        on = [name for name in names if by_node[name].running or name in self.taken(do.PowerOn)]
+        self.add(do.PowerOff(on))
+        self.add(do.Forget(names))
 
     def sync(self) -> None:
-        self.add(Action.SYNC, self.to_evict or None)
+        self.add(do.Sync(tuple(self.to_evict)))
 
     def put_back(self, names: Sequence[str]) -> None:
-        self.add(Action.WAIT_READY, names)
+        self.add(do.WaitReady(names))
         self.sync()
         self.uncordon(names)
 
     def uncordon(self, names: Sequence[str]) -> None:
         """Ends what `take_out` began."""
-        self.add(Action.UNCORDON, names)
+        self.add(do.Uncordon(names))
         self.working |= set(names)
 
     def unforced(self, names: Iterable[str]) -> list[str]:

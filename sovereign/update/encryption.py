@@ -9,8 +9,8 @@ from sovereign.errors import Problem
 from sovereign.render.encryption_job import Stage
 from sovereign.review import encryption
 from sovereign.review.encryption import ACTIVE, FINISHED, START
+from sovereign.update import steps as do
 from sovereign.update.draft import Draft
-from sovereign.update.steps import Action
 
 _STORIES = {
     Stage.ENABLE: "take an etcd snapshot on {}, and prepare the encryption of Secrets",
@@ -31,7 +31,7 @@ def finish_begun(draft: Draft) -> None:
 
 def add_steps(draft: Draft) -> None:
     """This comes last in a run, when the servers have been upgraded and those that leave are gone."""
-    if draft.taken(Action.ENCRYPT):
+    if draft.taken(do.Encrypt):
         return
     new = {server.name for server in draft.rollout.created} | draft.rollout.built
     marks = encryption.reported(draft.observed.nodes)
@@ -52,10 +52,10 @@ def _add_steps(draft: Draft, marks: dict[str, str]) -> None:
     if done and len(set(marks.values())) == 1:
         return _purge(draft, leader)
     if not encryption.can_migrate(region.k3s_version):
-        return draft.add(Action.WARN, problem=encryption.too_old(region))
+        return draft.add(do.Warn(encryption.too_old(region)))
     if down := [name for name in servers if name not in draft.working]:
         cause = f"The Secrets of {region.name} cannot be encrypted while these are down: {', '.join(down)}."
-        return draft.add(Action.WARN, problem=Problem((), cause, "Run `pulumi up` again when they are back"))
+        return draft.add(do.Warn(Problem((), cause, "Run `pulumi up` again when they are back")))
     others = [name for name in servers if name != leader]
     if done:
         stale = [name for name in others if marks.get(name) != marks[leader]]
@@ -74,8 +74,8 @@ def _add_steps(draft: Draft, marks: dict[str, str]) -> None:
 def _purge(draft: Draft, leader: str) -> None:
     cluster, servers = draft.observed.cluster, [server.name for server in draft.region.control_plane]
     if cluster and not cluster.purged and draft.working.issuperset(servers):
-        draft.add(Action.WAIT_HEALTHY, servers)
-        draft.add(Action.ENCRYPT, servers, _STORIES[Stage.PURGE], encryption=(Stage.PURGE, leader))
+        draft.add(do.WaitHealthy(servers, before=servers))
+        draft.add(do.Encrypt(servers, Stage.PURGE, leader), _STORIES[Stage.PURGE])
 
 
 def _stage(draft: Draft, stage: Stage, leader: str, names: Sequence[str], quiet: Sequence[str] = ()) -> None:
@@ -85,6 +85,6 @@ def _stage(draft: Draft, stage: Stage, leader: str, names: Sequence[str], quiet:
     if stage is Stage.ROTATE and len(servers) > 1:
         pause = "; requests for Secrets can fail until every server has restarted"
     for name in names:
-        draft.add(Action.WAIT_HEALTHY, servers)
+        draft.add(do.WaitHealthy(servers, before=[name]))
         story = "" if name in quiet else _STORIES[stage] + pause
-        draft.add(Action.ENCRYPT, [name], story, encryption=(stage, leader))
+        draft.add(do.Encrypt([name], stage, leader), story)

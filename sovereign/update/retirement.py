@@ -7,8 +7,8 @@ from sovereign.errors import Problem
 from sovereign.plan import labels
 from sovereign.render.addons import autoscaler
 from sovereign.review import cluster as rules
+from sovereign.update import steps as do
 from sovereign.update.draft import Draft, them
-from sovereign.update.steps import Action
 
 
 def add_steps(draft: Draft) -> None:
@@ -17,23 +17,23 @@ def add_steps(draft: Draft) -> None:
     leaving = sorted(rollout.leaving, key=lambda server: server.labels.get(labels.POOL, ""))
     limits = {pool.name: pool.max_unavailable for pool in draft.region.pools}
     _warn_of_a_full_cluster(draft)
-    draft.add(Action.BARRIER)
+    draft.add(do.Barrier())
     # All are cordoned first, so that no pod moves to a node that is next.
-    draft.add(Action.CORDON, [server.node for server in (*leaving, *rollout.dropped)])
+    draft.add(do.Cordon([server.node for server in (*leaving, *rollout.dropped)]))
     _drop_autoscaled(draft, limits)
     # After a restore, their pods are only records from the snapshot.
     drained = [] if rollout.restoring else draft.unforced(server.node for server in leaving)
     for pool, servers in groupby(leaving, lambda server: server.labels.get(labels.POOL, "")):
         names, size = [s.node for s in servers if s.node in drained], draft.at_once(limits.get(pool, 1))
         for batch in (names[start : start + size] for start in range(0, len(names), size)):
-            draft.add(Action.DRAIN, batch, f"drain {{}}, then delete {them(batch)}")
-    draft.add(Action.CORDON, [s.node for s in leaving if s.node not in drained], "delete {} without a drain")
-    draft.add(Action.BARRIER)
+            draft.add(do.Drain(batch), f"drain {{}}, then delete {them(batch)}")
+    draft.add(do.Cordon([s.node for s in leaving if s.node not in drained]), "delete {} without a drain")
+    draft.add(do.Barrier())
     draft.remove([server.node for server in leaving if not server.is_control_plane])
     for server in (server for server in leaving if server.is_control_plane):
-        draft.add(Action.WAIT_HEALTHY, [each.name for each in draft.region.control_plane])
+        draft.add(do.WaitHealthy([each.name for each in draft.region.control_plane], before=[server.node]))
         draft.remove([server.node])
-    draft.add(Action.FORGET, rules.departed(rollout))
+    draft.add(do.Forget(rules.departed(rollout)))
 
 
 def _drop_autoscaled(draft: Draft, limits: Mapping[str, int]) -> None:
@@ -41,20 +41,18 @@ def _drop_autoscaled(draft: Draft, limits: Mapping[str, int]) -> None:
     rollout, cluster = draft.rollout, draft.observed.cluster
     ends = cluster and autoscaler.ADDON.name in cluster.addons and not draft.region.groups
     if ends:
-        draft.add(Action.STOP_AUTOSCALER)
+        draft.add(do.StopAutoscaler())
     for pool, servers in groupby(rollout.dropped, lambda server: server.labels.get(labels.POOL, "")):
         names, size = [server.node for server in servers], limits.get(pool, 1)
         for batch in (names[start : start + size] for start in range(0, len(names), size)):
             # One that is not Ready may be starting or on its way out, and its pods would never end.
             drained = draft.unforced(name for name in batch if not draft.observed.fault(name))
-            draft.add(Action.DRAIN, drained, f"drain {{}}, then delete {them(drained)}")
-            draft.add(
-                Action.CORDON, [name for name in batch if name not in drained], "delete {} without a drain"
-            )
-            draft.add(Action.DELETE_AUTOSCALED, batch)
+            draft.add(do.Drain(drained), f"drain {{}}, then delete {them(drained)}")
+            draft.add(do.Cordon([name for name in batch if name not in drained]), "delete {} without a drain")
+            draft.add(do.DeleteAutoscaled(batch))
     # A node group that was empty when the run began may have grown since, before it was dropped.
     if ends or rollout.dropped or draft.region.groups:
-        draft.add(Action.DELETE_LATECOMERS)
+        draft.add(do.DeleteLatecomers())
 
 
 def _warn_of_a_full_cluster(draft: Draft) -> None:
@@ -70,4 +68,4 @@ def _warn_of_a_full_cluster(draft: Draft) -> None:
             f"{max(room, 0)} servers while they are drained. Their pods may have no room meanwhile."
         )
         fix = f"To avoid that, raise autoscale.max by {needed - room} for this run"
-        draft.add(Action.WARN, problem=Problem((), cause, fix))
+        draft.add(do.Warn(Problem((), cause, fix)))

@@ -18,20 +18,24 @@ from pulumi.runtime.proto import resource_pb2
 from sovereign import Sovereign, SovereignConfig
 from sovereign.components import sdk
 from sovereign.errors import SovereignError
+from sovereign.plan.resources import KINDS
 from sovereign.testing.mocks import TOKEN, Mocks, outputs
+from tests.live.hetzner import bodies
 from tests.live.kube.fake import Fake
 
-LISTS = {
-    "getServers": "Server",
-    "getSshKeys": "SshKey",
-    "getPlacementGroups": "PlacementGroup",
-    "getNetworks": "Network",
-    "getFirewalls": "Firewall",
-    "getPrimaryIps": "PrimaryIp",
-    "getLoadBalancers": "LoadBalancer",
-    "getZones": "Zone",
-    "getZoneRrsets": "ZoneRrset",
-}
+PLURALS = KINDS | {"Zone": "zones", "ZoneRrset": "rrsets"}
+
+
+def listed(kind, state):
+    """A resource as Hetzner's API has it, from what the provider has."""
+    body = state | {"protection": {"delete": state.get("deleteProtection", False)}}
+    body |= {"location": {"name": state.get("location", "")}, "routes": []}
+    if kind == "LoadBalancer":
+        return bodies.balancer(ipv4=body.pop("ipv4"), ipv6=body.pop("ipv6"), **body)
+    if kind == "Server":
+        body |= {"server_type": {"name": state["serverType"]}, "primary_disk_size": state["primaryDiskSize"]}
+        body |= {"public_net": {"ipv4": {"ip": state["ipv4Address"]}}, "private_net": state["networks"]}
+    return body
 
 
 def is_secret(value):
@@ -103,7 +107,11 @@ class Preview:
 
     def cloud(self):
         """What Hetzner would list afterwards."""
-        return [(r.kind, r.state | {"id": int(r.id)}) for r in self.resources if r.kind in LISTS.values()]
+        return [
+            (r.kind, r.state | {"id": int(r.id)})
+            for r in self.resources
+            if r.kind in PLURALS and r.id.isdecimal()
+        ]
 
 
 class _Engine(Mocks, MockMonitor, logging.Handler):
@@ -119,16 +127,9 @@ class _Engine(Mocks, MockMonitor, logging.Handler):
     def emit(self, record):
         self.preview.warnings.append(record.getMessage())
 
-    def call(self, args):
-        function = args.token.rpartition(":")[2]
-        key = function[3].lower() + function[4:]
-        if function in LISTS:
-            return {
-                "rrsets" if key == "zoneRrsets" else key: [
-                    state for kind, state in self.cloud if kind == LISTS[function]
-                ]
-            }
-        return super().call(args)
+    def listing(self, plural):
+        held = [listed(kind, state) for kind, state in self.cloud if PLURALS[kind] == plural]
+        return held or super().listing(plural)
 
     def new_resource(self, args):
         """Only stack references come here."""
@@ -151,6 +152,7 @@ class _Engine(Mocks, MockMonitor, logging.Handler):
             if request.type != "pulumi:pulumi:Stack":
                 self.preview.resources.append(Declared(urn, identifier, request, wire, inputs | made))
         response = resource_pb2.RegisterResourceResponse(urn=urn, id=identifier)
+        made |= inputs if request.type == "pulumi:providers:hcloud" else {}
         ParseDict({"name": inputs.get("name"), **made} if request.custom else {}, response.object)
         return response
 

@@ -92,6 +92,6 @@ def test_what_it_leaves_is_a_stored_format(whole):
     content = json.loads(whole.outputs[handoff.OUTPUT])
     assert (content["format"], sorted(content)) == (1, ["config", "format", "owner", "regions", "secrets"])
     assert " ".join(sorted(content["regions"]["hel1"])) == (
-        "control_subnet_id firewall_id generated mesh_ca_certificate mesh_ca_key primary_ip_ids "
+        "control_subnet_id egress_ip firewall_id generated mesh_ca_certificate mesh_ca_key primary_ip_ids "
         "public_ips ssh_key_ids ssh_key_name worker_subnet_id"
     )

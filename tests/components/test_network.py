@@ -109,7 +109,7 @@ def test_a_regions_stack_is_told_of_a_gateway_only_if_there_is_one():
         whole = declare(stack("fsn1", {"location": "hel1", "stack": "prod-hel1"}, **settings))
         return json.loads(whole.outputs[handoff.OUTPUT])["regions"]["hel1"]
 
-    assert "egress_ip" not in left() and left(gateway={})["egress_ip"]
+    assert left()["egress_ip"] is None and left(gateway={})["egress_ip"]
 
 
 def test_a_gateway_is_protected_except_in_the_run_that_rebuilds_it():

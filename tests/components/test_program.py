@@ -5,9 +5,10 @@ import pytest
 
 from sovereign.components import program
 from sovereign.errors import SovereignError
+from sovereign.observed.stack import SERVER_TYPE
 from tests.review.world import plan_of, stack
 
-RUNNING = {"resources": [{"type": program.SERVER}]}
+RUNNING = {"resources": [{"type": SERVER_TYPE}]}
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from pulumi.runtime import rpc
 
 from sovereign.components.run.executor import Executor
-from sovereign.observed.region import ObservedCluster
+from sovereign.observed.cluster import ObservedCluster
 from sovereign.plan import labels
 from tests.components.mocks import attempt, declare
 from tests.review.world import HA, NEXT, OLD, PIN, P, World, edited, stack
@@ -115,10 +115,10 @@ def test_a_protected_load_balancer_is_not_dropped():
 def test_a_fault_of_ours_in_one_region_is_collected_and_the_other_finishes(monkeypatch):
     record = Executor._record
 
-    async def faulty(self, step):
+    async def faulty(self):
         if self.plan.name == "fsn1":
             raise KeyError("slip")
-        await record(self, step)
+        await record(self)
 
     monkeypatch.setattr(Executor, "_record", faulty)
     preview = attempt(stack("fsn1", "hel1"))

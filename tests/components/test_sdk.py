@@ -49,5 +49,5 @@ def test_the_root_resource_is_still_public():
 def test_no_other_module_uses_the_private_api():
     home = Path(inspect.getfile(sdk))
     private = re.compile(r"\.(future|is_known)\(|(?<!self)\._name\b|runtime\.config|from pulumi\.runtime")
-    others = (file for file in home.parent.glob("*.py") if file != home)
+    others = (file for file in home.parent.rglob("*.py") if file != home)
     assert [file.name for file in others if private.search(file.read_text())] == []

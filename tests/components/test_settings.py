@@ -1,10 +1,12 @@
 """The engine hands over nested secrets decrypted and unmarked, and numbers already altered."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from sovereign.components import program, sdk, settings
+from sovereign.components.run import reviews
 from sovereign.config import Secret
 from sovereign.config.tree import leaves
 from sovereign.errors import SovereignError
@@ -101,7 +103,7 @@ def test_a_state_that_cannot_be_read_draws_a_warning_that_names_the_skipped_chec
 
     project.write_text(FILE.format(code="one"))
     monkeypatch.setattr(pulumi_cli, "export", refuse)
-    monkeypatch.setattr(sdk, "is_mocked", lambda: False)
+    monkeypatch.setattr(reviews, "sdk", SimpleNamespace(**vars(sdk) | {"installed_mocks": lambda: None}))
     preview = run(program.main, **engine("one", secret=False))
     [warning] = [text for text in preview.warnings if "the backend is down" in text]
     assert preview.error is None and "wrong project" in warning and "killed update" in warning

@@ -8,7 +8,7 @@ from sovereign import plan
 from sovereign.config import RegionStackConfig, SovereignConfig, fields, reference, schema, stackfile
 from sovereign.config.regions import MAX_MESH_ID, MAX_REGIONS, MAX_SERVERS_PER_ZONE
 from sovereign.plan import firewall, mesh, servers, variables
-from sovereign.render import userdata
+from sovereign.render import size
 from tests.plan.support import STACKS, fullest, put, settings, write
 from tests.support import ROOT
 
@@ -40,7 +40,7 @@ def test_the_page_gives_the_real_limits():
     table = PAGE.partition("## Limits")[2].partition(reference.MARK)[0]
     assert [int(n.replace(",", "")) for n in re.findall(r" \| (\d[\d,]*)", table)] == [
         *(MAX_REGIONS, 5, MAX_SERVERS_PER_ZONE, firewall.MAX_PUBLIC_NODES, servers.MAX_PLACEMENT_GROUPS),
-        *(MAX_MESH_ID, mesh.MAX_NAME, servers.MAX_HOST_NAME, userdata.MAX_BYTES, stackfile.MAX_BYTES >> 20),
+        *(MAX_MESH_ID, mesh.MAX_NAME, servers.MAX_HOST_NAME, size.MAX_BYTES, stackfile.MAX_BYTES >> 20),
     ]
 
 

@@ -3,8 +3,9 @@
 import pytest
 
 from sovereign.errors import SovereignError
-from sovereign.observed.region import Server
 from sovereign.plan import labels
+from sovereign.update import steps as do
+from tests.live.hetzner.bodies import server
 from tests.live.kube.fake import Fake, actions, node, pod, run
 from tests.review.world import HA, NEXT, P, plan_of, stack
 
@@ -25,32 +26,19 @@ class Hetzner:
     async def power_on(self, name, id):
         self.calls.append("on")
 
-    async def servers(self, selector, stored):
-        assert selector == f"{labels.OWNER}=prod,{labels.REGION}=fsn1"
+    async def list_of(self, path, label_selector):
+        assert (path, label_selector) == ("/servers", f"{labels.OWNER}=prod,{labels.REGION}=fsn1")
         return self.listed
 
-    async def delete(self, kind, name, id):
-        self.calls.append(name)
-
-
-def test_without_a_token_a_control_plane_server_is_not_left_running_to_rejoin_etcd():
-    with pytest.raises(SovereignError, match="would join etcd again"):
-        run(actions(Fake(node(CP3)), REGION).power_off([CP3]))
+    async def delete(self, server):
+        self.calls.append(server.name)
 
 
 @pytest.mark.parametrize(("age", "calls"), [(0, []), (3600, ["off", "on"])])
 def test_a_young_server_gets_time_to_join_before_it_is_restarted(age, calls):
     cluster, cloud = Fake(node(CP3)).at(200, node(W1)), Hetzner(age)
-    run(actions(cluster, REGION, cloud).rejoin([W1]))
+    run(actions(cluster, REGION, cloud).take(do.Rejoin([W1])))
     assert cloud.calls == calls
-
-
-def test_without_a_token_the_operator_is_told_what_to_do_by_hand():
-    cluster = Fake(node(W1))
-    run(actions(cluster, REGION).power_off([W1]))
-    assert "switch it off in the console" in cluster.warnings[0].fix
-    with pytest.raises(SovereignError, match="Switch it on in the Hetzner console"):
-        run(actions(cluster, REGION).power_on([W1]))
 
 
 def latecomer(*, ready=True, **settings):
@@ -63,26 +51,22 @@ def latecomer(*, ready=True, **settings):
         ("x", "old", "other"),
     ]
     cloud.listed = [
-        Server(
-            "Server", name, name, {labels.NODE_GROUP: group}, size="", disk=0, public_ip="", manager=manager
-        )
+        server(name, name, labels={labels.NODE_GROUP: group, labels.MANAGED_BY: manager})
         for name, group, manager in found
     ]
     cluster = Fake(node("late", ready=ready), pod("db", on="late", deletionTimestamp="now"))
-    live = actions(cluster, region, cloud)
-    live.owner = "prod"
-    return live, cloud
+    return actions(cluster, region, cloud), cloud
 
 
 def test_a_server_that_was_made_during_the_run_is_drained_before_it_is_deleted():
     live, cloud = latecomer()
     with pytest.raises(SovereignError, match="late to drain"):
-        run(live.delete_latecomers(()))
+        run(live.take(do.DeleteLatecomers()))
     assert cloud.calls == [] and live.client.named("late")["spec"]["unschedulable"]
 
 
 @pytest.mark.parametrize("given", [{"ready": False}, {"forceRemove": ["late"]}])
 def test_a_latecomer_that_is_down_or_forced_goes_without_a_drain(given):
     live, cloud = latecomer(**given)
-    run(live.delete_latecomers(()))
+    run(live.take(do.DeleteLatecomers()))
     assert cloud.calls == ["late"]

@@ -7,9 +7,10 @@ import pytest
 
 from sovereign import pins, plan
 from sovereign.config import Secret
-from sovereign.render import k3s, userdata
+from sovereign.render import k3s, size, userdata
 from sovereign.render.inputs import ClusterHistory, stand_in
 from tests.render.support import HA, MESH, SETTINGS, SNAPSHOTS, Rendered, load, render
+from tests.review.world import plan_of, stack
 from tests.support import ROOT
 
 STACKS = sorted((ROOT / "stacks").glob("Pulumi.*.yaml"))
@@ -184,12 +185,12 @@ def test_every_example_packs_into_16_kib(stack):
 def test_user_data_beyond_hetzners_limit_is_refused_by_the_servers_name():
     noise = base64.b64encode(random.Random(0).randbytes(30_000)).decode()
     small, large = (
-        render(HA, nodeFiles=[{"path": "/opt/blob", "content": content, "role": "worker"}])
+        plan_of(stack(HA, nodeFiles=[{"path": "/opt/blob", "content": content, "role": "worker"}]))
         for content in ("x" * 40_000, noise)
     )
-    assert userdata.oversized(small.region, userdata.packed(small.cloud_configs)) == []
-    (problem,) = userdata.oversized(large.region, userdata.packed(large.cloud_configs))
-    assert large.region.workers[0].name in problem.cause
+    assert size.measure(small)[1] == []
+    (problem,) = size.measure(large)[1]
+    assert large.primary.workers[0].name in problem.cause
 
 
 def test_packing_leaves_out_the_time():

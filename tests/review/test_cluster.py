@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sovereign import pins
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.plan import labels
 from sovereign.review import cluster
 from tests.review.stacks import BIG, LONGHORN, SOLO

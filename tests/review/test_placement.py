@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from sovereign.errors import key
-from sovereign.observed.project import RecordSet
-from sovereign.observed.region import Resource
+from sovereign.observed.resources import RecordSet, Resource
 from sovereign.plan import labels
 from sovereign.review import gateway
 from tests.review.stacks import NO_WORKERS

@@ -3,7 +3,7 @@
 import pytest
 
 from sovereign.errors import key
-from sovereign.observed.region import GitSource
+from sovereign.observed.cluster import GitSource
 from sovereign.plan import variables
 from sovereign.render.addons import flux
 from tests.review.world import World, applied, edited, edits_of, plan_of, stack

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from sovereign.errors import Source
-from sovereign.observed.region import Resource, Server
+from sovereign.observed.resources import Resource, Server
 from sovereign.plan import labels
 from tests.review.stacks import BIG, CPS, FIVE, LONGHORN, PART, RESTORED, SAVED, SOLO, SPLIT, THREE
 from tests.review.world import HA, MESH, P, World, applied, edited, edits_of, plan_of, stack

@@ -7,8 +7,9 @@ from functools import partial
 from sovereign import plan as planning
 from sovereign.config import RegionStackConfig, SovereignConfig
 from sovereign.errors import ConfigError, Edit, Source
-from sovereign.observed.project import ObservedProject, Zone
-from sovereign.observed.region import Node, ObservedCluster, Resource, Server, Volume, manager_of
+from sovereign.observed.cluster import Node, ObservedCluster, Volume
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import Resource, Server, Zone, manager_of
 from sovereign.plan import catalog, labels, loading, names
 from sovereign.plan.gateway import digest
 from sovereign.plan.model import Version
@@ -16,7 +17,7 @@ from sovereign.render import topics
 from sovereign.render.inputs import stand_in
 from sovereign.review import gateway, history, review
 from sovereign.update import marks
-from sovereign.update.steps import Action
+from sovereign.update.steps import Build, Keep
 
 P = "catalyst-t-example-org"
 OLD, PIN, NEXT, FAR = "v1.34.2+k3s1", "v1.35.3+k3s1", "v1.36.1+k3s1", "v1.37.0+k3s1"
@@ -166,7 +167,7 @@ class World:
         for server in (server for server in region.servers if not server.name.endswith(refused)):
             was = None if server in rollout.created else rollout.existing[server.name]
             control = server.role == "control-plane"
-            own = marks.of_server(rollout, server, Action.KEEP if was else Action.BUILD)
+            own = marks.of_server(rollout, server, (Keep if was else Build)([server.name]))
             yield Server(
                 "Server",
                 f"id-of-{server.name}",

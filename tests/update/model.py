@@ -1,18 +1,32 @@
 """One region in memory: its servers, their Nodes and etcd. It takes the steps, and can be cut off."""
 
 import itertools
+import re
 from dataclasses import replace
 
 from sovereign.errors import ConfigError
-from sovereign.observed.region import Node, ObservedCluster, ObservedRegion, Resource, Server
+from sovereign.observed.cluster import Node, ObservedCluster
+from sovereign.observed.region import ObservedRegion
+from sovereign.observed.resources import Resource, Server
 from sovereign.plan import catalog, labels, loading
 from sovereign.plan.model import Version
 from sovereign.render.addons.upgrade import WANTED
 from sovereign.review import ObservedProject, history, review
 from sovereign.review import cluster as rules
 from sovereign.update import contact, marks, planner
-from sovereign.update.steps import Action
+from sovereign.update import steps as do
 from tests.review.world import autoscaled, plan_of
+
+
+def kind(step):
+    """The step's type in the words of the tables, such as `wait_ready`."""
+    words = re.sub(r"(?<=.)([A-Z])", r"_\1", type(step).__name__).lower()
+    return "keep_record" if step == do.Record(unchanged=True) else words.replace("configure", "settings")
+
+
+def subjects(step):
+    """The servers or the stages that the step names."""
+    return next((getattr(step, key) for key in ("names", "stages", "skipped") if hasattr(step, key)), ())
 
 
 class StoppedError(Exception):
@@ -73,7 +87,7 @@ class Model:
             self.taken.append(step)
             self.spend()
             assert self.quorate() or not self.needs_api(step), step
-            getattr(self, step.action, lambda _: None)(step.names)
+            getattr(self, kind(step), lambda _: None)(subjects(step))
             self.assert_safe(before)
             self.scale_up()
         assert self.declared.keys() == self.rollout.planned.keys(), "Pulumi would delete a planned server"
@@ -121,8 +135,8 @@ class Model:
         )
 
     def needs_api(self, step):
-        cloud = (Action.KEEP, Action.BUILD, Action.RESIZE, Action.ADMIT, Action.POWER_ON, Action.KEEP_RECORD)
-        return step.action not in (*cloud, Action.CONTACT, Action.HALT)
+        cloud = do.ServerStep | do.Admit | do.PowerOn | do.Contact | do.Halt
+        return not isinstance(step, cloud) and step != do.Record(unchanged=True)
 
     def spend(self):
         if self.budget is not None:
@@ -160,9 +174,9 @@ class Model:
                 )
                 self.members |= {server.id} if server.is_control_plane else set()
 
-    def declare(self, name, action, **fields):
+    def declare(self, name, step, **fields):
         assert name not in self.declared, f"{name} is declared twice"
-        own = self.labels | marks.of_server(self.rollout, self.rollout.planned[name], action)
+        own = self.labels | marks.of_server(self.rollout, self.rollout.planned[name], step)
         self.declared[name] = self.servers[name] = replace(self.servers[name], labels=own, **fields)
 
     def change_nodes(self, names, **fields):
@@ -173,7 +187,7 @@ class Model:
 
     def keep(self, names):
         for name in names:
-            self.declare(name, Action.KEEP)
+            self.declare(name, do.Keep([name]))
 
     def build(self, names):
         release = rules.joinable_version(self.region, self.rollout.observed.nodes) or self.region.k3s_version
@@ -184,13 +198,13 @@ class Model:
             size, id = self.rollout.planned[name].size, str(next(self.ids))
             self.servers[name] = Server("Server", id, name, {}, size, 40, "127.0.0.2")
             self.releases[id] = Version.of(release)
-            self.declare(name, Action.BUILD)
+            self.declare(name, do.Build([name]))
             if self.rollout.founds and name == self.region.control_plane[0].name:
                 self.foundings, self.members = self.foundings + 1, {id}
 
     def resize(self, names):
         for name in names:
-            self.declare(name, Action.RESIZE, running=False)
+            self.declare(name, do.Resize([name]), running=False)
         if self.refuses_resize:
             raise StoppedError("Hetzner refused the size")
         for name in names:

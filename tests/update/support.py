@@ -2,7 +2,7 @@
 
 from sovereign.update import planner
 from tests.review.world import P, applied, digests, edits_of
-from tests.update.model import StoppedError
+from tests.update.model import StoppedError, kind, subjects
 
 # Every run takes these, so the tables leave them out.
 ROUTINE = ("keep", "admit", "apply", "wait_boot", "wait_addons", "sync", "record", "postback", "barrier")
@@ -15,7 +15,7 @@ def steps(world, data, rebuild=""):
 
 
 def spelled(found, without=ROUTINE):
-    lines = (" ".join([step.action, *step.names]) for step in found if step.action not in without)
+    lines = (" ".join([kind(step), *subjects(step)]) for step in found if kind(step) not in without)
     return "; ".join(lines).replace(f"{P}-", "")
 
 

@@ -7,14 +7,13 @@ from contextlib import suppress
 import pytest
 
 from sovereign.errors import key
-from sovereign.observed.project import Balancer
-from sovereign.observed.region import Resource
+from sovereign.observed.resources import Balancer, Network
 from sovereign.plan import labels
 from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.update import planner
 from tests.review.world import FAR, NEXT, P, World, edited, plan_of, stack
-from tests.update.model import Model, StoppedError
+from tests.update.model import Model, StoppedError, kind
 from tests.update.support import ROUTINE, converge, spelled, steps
 
 POOL = {"autoscale": {"max": 5}, "maxUnavailable": 2}
@@ -64,11 +63,11 @@ def test_another_size_replaces_them_round_by_round_unless_theirs_stays_a_fallbac
 
 @pytest.mark.parametrize("data", [GONE, edited(DATA, {"regions.0.pools.burst.size": "cpx42"})])
 def test_a_dropped_group_that_was_empty_is_looked_at_again_at_the_end(data):
-    assert "delete_latecomers" in [step.action for step in steps(World(DATA).scale(DATA), data)]
+    assert "delete_latecomers" in [kind(step) for step in steps(World(DATA).scale(DATA), data)]
 
 
 def warned(world, data):
-    return [step.problem.fix for step in steps(world, data) if step.action == "warn"]
+    return [step.problem.fix for step in steps(world, data) if kind(step) == "warn"]
 
 
 def test_a_fixed_pool_that_becomes_autoscaled_is_told_how_to_leave_room_for_its_pods():
@@ -104,9 +103,11 @@ def test_a_pool_does_not_go_with_the_last_copy_of_a_volume():
 def test_the_controller_stays_on_while_something_depends_on_it(services, lease, refused):
     running = World(DATA).scale(DATA)
     running.balanced = services
-    running.resources.append(Resource("Network", "1", f"{P}-net", {labels.OWNER: "prod"}))
+    running.resources.append(Network("Network", "1", f"{P}-net", {labels.OWNER: "prod"}, {}))
     if lease:
-        running.resources.append(Balancer("LoadBalancer", "9", "a1b2", {labels.SERVICE_UID: "u"}, *lease))
+        running.resources.append(
+            Balancer("LoadBalancer", "9", "a1b2", {labels.SERVICE_UID: "u"}, dict([lease]))
+        )
     assert [key(problem.path) for problem in running.refusals(GONE)] == [
         "sovereign:cloudController"
     ] * refused
@@ -115,8 +116,8 @@ def test_the_controller_stays_on_while_something_depends_on_it(services, lease, 
 
 def test_a_balancer_that_was_made_by_hand_in_its_subnet_keeps_it_on_too():
     running = World(DATA).scale(DATA)
-    running.resources.append(Resource("Network", "1", f"{P}-net", {labels.OWNER: "prod"}))
-    running.resources.append(Balancer("LoadBalancer", "9", "mine", {}, "1", "10.0.192.2"))
+    running.resources.append(Network("Network", "1", f"{P}-net", {labels.OWNER: "prod"}, {}))
+    running.resources.append(Balancer("LoadBalancer", "9", "mine", {}, {"1": "10.0.192.2"}))
     assert [problem.path for problem in running.refusals(GONE)] == [("cloudController",)]
 
 
@@ -138,7 +139,7 @@ def test_after_a_run_that_was_cut_off_no_server_is_left_over_and_none_is_ahead()
             draft = edited(data, {name: rng.choice(CHOICES[name]) for name in rng.sample(list(CHOICES), 2)})
             with suppress(StoppedError):
                 model.up(draft, budget=rng.randrange(40))
-            seen.update(step.action for step in model.taken)
+            seen.update(kind(step) for step in model.taken)
             data = converge(model, rng.choice([data, draft]), seen)
             # A server that the autoscaler made during that run is upgraded by the next one.
             assert model.up(data) == ()

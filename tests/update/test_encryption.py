@@ -5,6 +5,7 @@ import pytest
 from sovereign.plan import labels
 from tests.review.stacks import BIG, CPS, SOLO
 from tests.review.world import NEXT, OLD, World, applied, edited, edits_of
+from tests.update.model import kind
 from tests.update.support import steps
 
 START, ACTIVE, DONE = "start-a", "reencrypt_active-a", "reencrypt_finished-b"
@@ -20,12 +21,12 @@ def older(data, *marks):
 
 
 def stages(world, data):
-    found = (step for step in steps(world, data) if step.encryption)
-    return "; ".join(f"{step.encryption[0]} {step.names[0].rpartition('-')[2]}" for step in found)
+    found = (step for step in steps(world, data) if kind(step) == "encrypt")
+    return "; ".join(f"{step.stage} {step.names[0].rpartition('-')[2]}" for step in found)
 
 
 def warnings(world, data):
-    return [step.problem.cause for step in steps(world, data) if step.problem]
+    return [step.problem.cause for step in steps(world, data) if kind(step) in ("warn", "halt")]
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,8 @@ def test_a_new_cluster_and_one_that_turns_it_off_need_no_step():
 
 def test_every_server_is_healthy_before_each_stage():
     found = steps(older(BIG), BIG)
-    before = [found[index - 1] for index, step in enumerate(found) if step.encryption]
-    assert {(step.action, len(step.names)) for step in before} == {("wait_healthy", 3)}
+    before = [found[index - 1] for index, step in enumerate(found) if kind(step) == "encrypt"]
+    assert {(kind(step), len(step.names)) for step in before} == {("wait_healthy", 3)}
 
 
 def test_the_preview_lists_each_restart():
@@ -73,13 +74,13 @@ def test_it_does_not_begin_while_a_server_is_down():
 def test_a_k3s_that_is_too_old_is_encrypted_by_the_run_that_upgrades_it_far_enough():
     data = SOLO | {"k3sVersion": OLD}
     assert stages(older(data), data) == "" and "cannot change that" in warnings(older(data), data)[0]
-    order = [step.action for step in steps(older(data), SOLO) if step.action in ("upgrade", "encrypt")]
+    order = [kind(step) for step in steps(older(data), SOLO) if kind(step) in ("upgrade", "encrypt")]
     assert order == ["upgrade", *["encrypt"] * 5]
 
 
 def test_what_was_begun_is_finished_before_anything_else_restarts_k3s():
     found = steps(older(BIG, DONE, DONE, START), BIG | {"k3sVersion": NEXT})
-    assert [step.action for step in found if step.action in ("upgrade", "encrypt")][:3] == [
+    assert [kind(step) for step in found if kind(step) in ("upgrade", "encrypt")][:3] == [
         "encrypt",
         "encrypt",
         "upgrade",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from sovereign.observed.region import Node, Volume
+from sovereign.observed.cluster import Node, Volume
 from sovereign.plan import labels
 from sovereign.render import topics
 from sovereign.render.addons.upgrade import WANTED
@@ -12,6 +12,7 @@ from sovereign.update import contact, planner
 from tests.review.stacks import BIG, CPS, FIVE, RESTORED, SAVED, SOLO
 from tests.review.world import NEXT, OLD, PIN, P, World, built_with, edited, plan_of, stack
 from tests.support import KEY
+from tests.update.model import kind
 from tests.update.support import spelled, steps, story, with_settings
 
 POOL = stack({"location": "fsn1", "workers": {"count": 5, "maxUnavailable": 2}})
@@ -140,7 +141,7 @@ def test_the_steps(case):
 
 def rounds(*arguments, action="build"):
     return [
-        spelled([step], ()).removeprefix(f"{action} ") for step in steps(*arguments) if step.action == action
+        spelled([step], ()).removeprefix(f"{action} ") for step in steps(*arguments) if kind(step) == action
     ]
 
 
@@ -162,20 +163,22 @@ def test_control_plane_servers_go_first_and_one_at_a_time():
 
 def test_with_public_addresses_one_round_of_workers_is_rebuilt_before_the_firewall_is_written():
     found = steps(World(PUBLIC), PUBLIC, "w1 w2 w3")
-    assert spelled([s for s in found if s.action in ("keep", "build", "admit")], ()) == (
+    assert spelled([s for s in found if kind(s) in ("keep", "build", "admit")], ()) == (
         "keep cp1 w4 w5; keep w3; build w1 w2; admit"
     )
 
 
 def test_objects_follow_an_upgrade_and_nodes_leave_after_both():
     found = steps(World(BIG), change(BIG, workers_count=1) | {"k3sVersion": NEXT})
-    order = [step.action for step in found if step.action in ("upgrade", "wait_addons", "barrier", "drain")]
+    order = [kind(step) for step in found if kind(step) in ("upgrade", "wait_addons", "barrier", "drain")]
     assert order == [*["upgrade"] * 4, "wait_addons", "barrier", "drain", "barrier"]
 
 
 def test_a_lone_server_is_switched_on_only_if_a_resize_left_it_off():
     world = World(SOLO).alter("cp1", running=False).forget("cp1")
-    assert "Switched off" in next(step.problem.cause for step in steps(world, SOLO) if step.problem)
+    assert "Switched off" in next(
+        step.problem.cause for step in steps(world, SOLO) if kind(step) in ("warn", "halt")
+    )
     world.alter("cp1", labels=world.servers[f"{P}-cp1"].labels | {labels.RESIZE: "1.cpx42"})
     assert spelled(steps(world, SOLO)) == "power_on cp1; contact"
 
@@ -226,7 +229,7 @@ def test_an_upgrade_names_a_worker_that_never_joined_and_waits_for_its_round():
     data = change(PUBLIC, pools_db_count=1)
     world = World(data).forget("w1").forget("db1")
     found = steps(world, data | {"k3sVersion": NEXT}, "w1 db1")
-    assert [step.problem.cause for step in found if step.problem] == [
+    assert [step.problem.cause for step in found if kind(step) in ("warn", "halt")] == [
         f"Not upgraded, because not Ready: {P}-db1."
     ]
 
@@ -246,7 +249,7 @@ def test_leaving_workers_are_drained_so_that_a_volume_keeps_a_copy():
     volume = Volume("app/db", "longhorn", frozenset({f"{P}-w1", f"{P}-w4"}))
     observed = replace(rollout.observed, cluster=replace(rollout.observed.cluster, volumes=(volume,)))
     found = planner.steps(replace(rollout, observed=observed))
-    assert spelled([step for step in found if step.action == "drain"]) == "drain w4; drain w5"
+    assert spelled([step for step in found if kind(step) == "drain"]) == "drain w4; drain w5"
 
 
 def test_a_worker_that_leaves_during_a_restore_is_not_drained():
@@ -264,7 +267,7 @@ def test_an_interrupted_restore_rebuilds_the_old_servers_that_are_left():
     world.alter("cp1", labels=world.servers[f"{P}-cp1"].labels | mark)
     rollout = world.review(RESTORED).rollouts[0]
     rollout = replace(rollout, observed=replace(rollout.observed, cluster=World(SAVED).observed("fsn1")))
-    assert spelled([s for s in planner.steps(rollout) if s.action == "build"]) == "build cp2; build cp3"
+    assert spelled([s for s in planner.steps(rollout) if kind(s) == "build"]) == "build cp2; build cp3"
 
 
 HA_POOL = change(POOL, controlPlane_count=3)
@@ -306,10 +309,10 @@ def test_a_node_that_is_down_is_named_and_the_others_get_a_key_change(down):
     world = built_with(HA_POOL)
     world.nodes[f"{P}-{down}"] = replace(world.nodes[f"{P}-{down}"], ready=False)
     found = with_settings(world, HA_POOL | {"sshPublicKeys": [KEY]})
-    given = [step.names for step in found if step.action == "settings"]
+    given = [step.names for step in found if kind(step) == "settings"]
     assert {name for names in given for name in names} == world.nodes.keys() - {f"{P}-{down}"}
     assert max(map(len, given)) == (1 if down == "w2" else 2)
-    (warning,) = (step.problem for step in found if step.action == "warn")
+    (warning,) = (step.problem for step in found if kind(step) == "warn")
     assert f"{P}-{down}." in warning.cause
 
 
@@ -325,15 +328,17 @@ def test_k3s_restarts_nowhere_if_that_would_cost_etcd_its_majority(servers, give
     world = built_with(data)
     world.nodes[f"{P}-cp2"] = replace(world.nodes[f"{P}-cp2"], ready=False)
     found = with_settings(world, data | FLAG)
-    names = [name.removeprefix(f"{P}-") for step in found if step.action == "settings" for name in step.names]
+    names = [name.removeprefix(f"{P}-") for step in found if kind(step) == "settings" for name in step.names]
     assert names == given.split() and not any(
-        f"{P}-cp2" in s.names for s in found if s.action == "wait_healthy"
+        f"{P}-cp2" in s.names for s in found if kind(s) == "wait_healthy"
     )
-    assert any("majority" in step.problem.cause for step in found if step.problem) == (not given)
+    assert any("majority" in step.problem.cause for step in found if kind(step) in ("warn", "halt")) == (
+        not given
+    )
 
 
 def test_a_server_that_never_joined_does_not_hold_up_the_removal_of_a_key():
     world = built_with(POOL)
     del world.nodes[f"{P}-w5"]
-    actions = [step.action for step in with_settings(world, POOL | {"sshPublicKeys": [KEY]})]
+    actions = [kind(step) for step in with_settings(world, POOL | {"sshPublicKeys": [KEY]})]
     assert "settings" in actions and "settings" not in actions[actions.index("wait_ready") :]

@@ -3,9 +3,9 @@
 import pytest
 
 from sovereign.live.kube import load
-from sovereign.observed.region import Load
+from sovereign.observed.cluster import Load
 from sovereign.render import topics
-from tests.live.kube.fake import Fake, merged, node, pod, run
+from tests.live.kube.fake import merged, node, pod
 from tests.review.stacks import BIG, SOLO
 from tests.review.world import P, applied, built_with, digests, edited
 from tests.update.support import spelled, with_settings
@@ -50,5 +50,5 @@ def test_requests_are_counted_as_the_kubelet_counts_them():
         "containers": [asking("250m", "100Mi"), asking("0.25", "100Mi"), {}],
         "initContainers": [asking("0", "1Gi"), asking("100m", "24Mi", restartPolicy="Always")],
     }
-    cluster = Fake(*(merged(pod(phase, phase=phase), {"spec": spec}) for phase in ("Running", "Succeeded")))
-    assert run(load.read(cluster, [bare, reserving])) == {"w1": Load(2000, 4096, 600, 1048)}
+    pods = [merged(pod(phase, phase=phase), {"spec": spec}) for phase in ("Running", "Succeeded")]
+    assert load.of_nodes([bare, reserving], pods) == {"w1": Load(2000, 4096, 600, 1048)}

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import pytest
 
-from sovereign.observed.region import Volume
+from sovereign.observed.cluster import Volume
 from sovereign.plan.model import Version
 from tests.review.world import NEXT, PIN, P, edited, plan_of, stack
-from tests.update.model import Model, StoppedError
+from tests.update.model import Model, StoppedError, kind
 from tests.update.support import converge
 
 CHOICES = {
@@ -59,7 +59,7 @@ def test_the_next_run_converges_whether_the_edit_is_kept_or_reverted(seeds):
                 seen["cut off"] += 1
             model.refuses_resize = False
             data = converge(model, rng.choice([data, draft]), seen)
-            seen.update(step.action for step in model.taken)
+            seen.update(kind(step) for step in model.taken)
             assert_converged(model, data)
     assert seen["cut off"] > 100 and all(
         seen[key] for key in ("refused", "power_on", "rejoin", "power_off")
@@ -71,7 +71,7 @@ def test_no_round_takes_every_copy_of_a_volume():
     model.up(data)
     model.volumes = (Volume("app/db", "longhorn", frozenset(f"{P}-w{n}" for n in (1, 2, 3))),)
     assert model.up(data, [f"{P}-w{n}" for n in range(1, 7)]) == ()
-    assert [len(step.names) for step in model.taken if step.action == "drain"] == [2, 2, 2]
+    assert [len(step.names) for step in model.taken if kind(step) == "drain"] == [2, 2, 2]
 
 
 def workers(*numbers):
@@ -84,7 +84,7 @@ def test_a_copy_on_a_node_that_is_down_does_not_count():
     model.volumes = (Volume("app/db", "longhorn", frozenset(workers(1, 2, 3))),)
     model.not_ready = {model.servers[f"{P}-w3"].id}
     assert model.up(data, workers(1, 2)) == ()
-    assert [len(step.names) for step in model.taken if step.action == "drain"] == [1, 1]
+    assert [len(step.names) for step in model.taken if kind(step) == "drain"] == [1, 1]
 
 
 def test_force_remove_does_not_rebuild_every_copy_of_a_volume():

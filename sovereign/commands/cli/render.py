@@ -17,7 +17,7 @@ def render(
     """Write each server's cloud-config and each region's objects, with placeholders for secrets."""
     from sovereign.plan import load
     from sovereign.plan.defaults import NEW_CLUSTERS
-    from sovereign.render import gateway, userdata
+    from sovereign.render import gateway, size, userdata
     from sovereign.render.addons import cilium
     from sovereign.render.inputs import stand_in
     from sovereign.render.objects import objects
@@ -25,13 +25,12 @@ def render(
 
     plan = load(file)
     files: dict[str, str] = {}
-    warnings = list(plan.warnings)
+    # User-data that is too large is not refused here, since these files show what makes it so.
+    warnings = [*plan.warnings, *size.measure(plan)[1]]
     for region in plan.built:
         inputs = stand_in(region)
         entries = objects(region, inputs)
         cloud_configs = userdata.of_region(region, inputs, entries)
-        # Not refused here, since these files are where one finds what is so large.
-        warnings += userdata.oversized(region, userdata.packed(cloud_configs))
         files |= {f"{server}.yaml": text for server, text in cloud_configs.items()}
         files[f"{region.name}/objects.yaml"] = to_yaml(*(entry.final for entry in entries))
         files[f"{region.name}/cilium-values.yaml"] = to_yaml(cilium.final_values(region, inputs))

@@ -10,19 +10,16 @@ from sovereign.config import Secret
 from sovereign.errors import ConfigError
 from sovereign.plan import Plan, PoolPlan, RegionPlan, catalog, cost, placement, variables
 from sovereign.plan.defaults import NEW_CLUSTERS
-from sovereign.plan.secrets import Random
-from sovereign.render import userdata
+from sovereign.render import size
 from sovereign.render.addons import flux
 from sovereign.render.inputs import stand_in
-from sovereign.render.objects import objects
 
 
 def of(plan: Plan) -> Facts:
     """Refuses user-data that Hetzner would."""
-    packed = [(region, _packed(region)) for region in plan.built]
-    if problems := [problem for pair in packed for problem in userdata.oversized(*pair)]:
+    sizes, problems = size.measure(plan)
+    if problems:
         raise ConfigError(problems, plan.source)
-    sizes = {server: len(text) for _, by_server in packed for server, text in by_server.items()}
     largest = max(sizes, key=sizes.__getitem__, default=None)
     estimate = cost.estimate(plan)
     return {
@@ -40,22 +37,10 @@ def of(plan: Plan) -> Facts:
         "accountNeeds": dict(
             zip(("servers", "primaryIps", "loadBalancers"), cost.account_needs(plan), strict=True)
         ),
-        "userData": largest and {"server": largest, "bytes": sizes[largest], "limit": userdata.MAX_BYTES},
+        "userData": largest and {"server": largest, "bytes": sizes[largest], "limit": size.MAX_BYTES},
         "notes": list(_notes(plan)),
         "warnings": [warning.format(plan.source) for warning in plan.warnings],
     }
-
-
-def _packed(region: RegionPlan) -> dict[str, str]:
-    noise = stand_in(region)
-
-    def reveal(value: Secret | Random) -> str:
-        # A node file in clear text has a length that a stand-in would hide.
-        text = value.open() if isinstance(value, Secret) else None
-        return text if isinstance(text, str) else noise.reveal(value)
-
-    inputs = replace(noise, reveal=reveal)
-    return userdata.packed(userdata.of_region(region, inputs, objects(region, inputs)))
 
 
 def _region(plan: Plan, region: RegionPlan) -> Facts:
@@ -152,8 +137,8 @@ def as_text(facts: Facts) -> str:
     lines = list(_cost(facts["cost"], built))
     needs = cost.AccountNeeds(*facts["accountNeeds"].values())
     lines.append(f"Your Hetzner account must allow {needs}. Its limits are in the console, under Limits.")
-    if size := facts["userData"]:
-        lines.append(f"Largest user-data: {size['bytes']:,} of {size['limit']:,} bytes ({size['server']}).")
+    if most := facts["userData"]:
+        lines.append(f"Largest user-data: {most['bytes']:,} of {most['limit']:,} bytes ({most['server']}).")
     lines += [*facts["notes"], *(f"warning: {warning}" for warning in facts["warnings"])]
     shared = ["\n".join(map(reach.gateway_line, facts["gateways"])), reach.records_text(facts["dns"])]
     blocks = [facts["fqdn"], identities, *map(_cluster, built), *shared, "\n".join(lines)]

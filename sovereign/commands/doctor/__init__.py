@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from sovereign.commands.doctor import checks, gather, project, settings, smoke
+from sovereign.commands.doctor import checks, gather, settings, smoke
 from sovereign.commands.doctor.report import Finding, Section
 from sovereign.live.state import StackState
 
@@ -15,7 +15,7 @@ async def examine(
     plan = stack.plan
     # Only the main thread can hold a Ctrl-C back until Pulumi has ended, so this is not run in another.
     digests = settings.read_digests(stack)
-    looks = await project.add_to(plan, await gather.look_at_all(plan.built, stack.name, stack.regions))
+    looks = await gather.look_at_all(plan, stack.name, stack.regions)
     regions = [replace(seen, digests=digests.get(seen.region.name, seen.digests)) for seen in looks]
     findings = [finding for seen in regions for finding in checks.judge(seen)]
     if with_smoke:

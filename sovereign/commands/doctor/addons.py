@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import DAEMONSETS, Evidence, for_condition, for_object
-from sovereign.live.kube.probe import has_other_kured, has_ready_pod, is_ours
+from sovereign.observed import queries
+from sovereign.observed.objects import has_ready_pod
 from sovereign.render import addons
 from sovereign.render.addons.model import Condition, Released
 from sovereign.render.inputs import ClusterHistory, stand_in
@@ -13,14 +14,12 @@ from sovereign.render.kube import Object
 
 
 def readiness(seen: Evidence) -> Iterator[Verdict]:
-    installed = frozenset(
-        name for name, marker in addons.markers().items() if any(map(is_ours, seen[for_object(marker)]))
-    )
+    cluster = seen.cluster_with(queries.DAEMONSETS, *map(queries.for_object, addons.markers().values()))
     # Only the names of the objects matter here, so stand-ins serve for the secrets and addresses.
-    history = ClusterHistory(founded=True, addons=installed, other_kured=has_other_kured(seen[DAEMONSETS]))
+    history = ClusterHistory(founded=True, addons=cluster.addons, other_kured=cluster.other_kured)
     inputs = replace(stand_in(seen.region), history=history)
     for addon, condition, _ in addons.conditions(addons.render(seen.region, inputs)):
-        if fault := _fault(condition, seen[for_condition(condition)]):
+        if fault := _fault(condition, seen[queries.for_condition(condition)]):
             yield Verdict("failure", f"{addon.name}: {fault}. See '{condition.runbook}' in the runbook.")
 
 

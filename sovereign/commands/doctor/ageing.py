@@ -8,10 +8,11 @@ from itertools import islice
 import yaml
 from cryptography import x509
 
-from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import Evidence
 from sovereign.config import schedule
+from sovereign.observed import queries
+from sovereign.observed.objects import created, name
 
 NOTICE = timedelta(days=30)
 _OUR_SECRETS = ("k3s-serving", "clustermesh-", "hubble-")
@@ -48,10 +49,10 @@ def _encoded(seen: Evidence) -> Iterator[tuple[str, str]]:
         config = yaml.safe_load(seen.state.kubeconfig)
         yield "The admin certificate", config["users"][0]["user"]["client-certificate-data"]
         yield "The cluster's CA", config["clusters"][0]["cluster"]["certificate-authority-data"]
-    for secret in seen[asked.CERTIFICATES]:
+    for secret in seen[queries.CERTIFICATES]:
         for key, value in secret.get("data", {}).items():
             if secret["metadata"]["name"].startswith(_OUR_SECRETS) and key.endswith(".crt"):
-                yield f"{key} of Secret {asked.name(secret)}", value
+                yield f"{key} of Secret {name(secret)}", value
 
 
 def snapshots(seen: Evidence) -> Iterator[Verdict]:
@@ -77,9 +78,9 @@ def snapshots(seen: Evidence) -> Iterator[Verdict]:
         return
     folder = f"{config.bucket}/{seen.region.snapshot_folder}"
     # Snapshots can be turned on long after the nodes were built. Their Secret dates from that update.
-    if not (keys := seen[asked.SNAPSHOT_KEYS]):
+    if not (keys := seen[queries.SNAPSHOT_KEYS]):
         yield Verdict("failure", f"{folder} has no snapshot, and k3s has no keys for it. Run `pulumi up`.")
-    elif asked.created(keys[0]) < due:
+    elif created(keys[0]) < due:
         yield Verdict("failure", f"{folder} has no snapshot; one was due at {due:%Y-%m-%d %H:%M} UTC.")
     else:
         yield Verdict("warning", f"{folder} has no snapshot yet; the schedule is {config.schedule!r}.")

@@ -8,7 +8,6 @@ from sovereign.commands.doctor import (
     access,
     addons,
     ageing,
-    api_balancer,
     controller,
     flux,
     gateway,
@@ -18,14 +17,13 @@ from sovereign.commands.doctor import (
     scaling,
     settings,
 )
-from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.evidence import Evidence, UnreadError
 from sovereign.commands.doctor.leftovers import leftovers
 from sovereign.commands.doctor.nodes import nodes
 from sovereign.commands.doctor.report import Finding, Section, Verdict
-from sovereign.commands.doctor.seen import Evidence, UnreadError, annotation, name
 from sovereign.errors import Source
-from sovereign.live.kube.nodes import node
-from sovereign.observed.region import Node
+from sovereign.observed import queries
+from sovereign.observed.objects import annotation, created, name
 from sovereign.plan import RegionPlan, mesh
 from sovereign.render.kube import DEFAULT_CLASS
 from sovereign.review.cluster import drift
@@ -45,8 +43,17 @@ def api(seen: Evidence) -> Iterator[Verdict]:
         )
 
 
+def api_balancer(seen: Evidence) -> Iterator[Verdict]:
+    if not seen.state or (seen.unreachable and seen.api_balancer_fault):
+        raise UnreadError("No control-plane server answers, so the load balancer cannot either.")
+    if seen.api_balancer_fault:
+        yield Verdict("failure", seen.api_balancer_fault)
+    else:
+        yield Verdict("ok", f"The API answers at {seen.state.api_address}.")
+
+
 def boot(seen: Evidence) -> Iterator[Verdict]:
-    record: dict[str, str] = next((item.get("data", {}) for item in seen[asked.BOOT]), {})
+    record: dict[str, str] = next((item.get("data", {}) for item in seen[queries.BOOT]), {})
     stage = record.get("stage")
     if not record:
         yield Verdict(
@@ -59,19 +66,15 @@ def boot(seen: Evidence) -> Iterator[Verdict]:
         yield Verdict("failure", f"Stage {stage} has not finished.")
 
 
-def _nodes(seen: Evidence) -> dict[str, Node]:
-    return {name(item): node(item) for item in seen[asked.NODES]}
-
-
 def versions(seen: Evidence) -> Iterator[Verdict]:
-    if not (live := _nodes(seen)):
+    if not (live := seen.nodes):
         yield Verdict("unknown", "There is no node.")
     for problem in drift(seen.region, live):
         yield Verdict("failure", problem.format(Source(stack=seen.stack)))
 
 
 def storage_class(seen: Evidence) -> Iterator[Verdict]:
-    classes = {name(item): annotation(item, DEFAULT_CLASS) == "true" for item in seen[asked.CLASSES]}
+    classes = {name(item): annotation(item, DEFAULT_CLASS) == "true" for item in seen[queries.CLASSES]}
     defaults, wanted = [each for each, default in classes.items() if default], seen.region.storage
     if wanted not in classes:
         yield Verdict("failure", f"The StorageClass {wanted} does not exist.")
@@ -83,11 +86,11 @@ def storage_class(seen: Evidence) -> Iterator[Verdict]:
 
 
 def claims(seen: Evidence) -> Iterator[Verdict]:
-    modes = {name(item): item.get("volumeBindingMode") for item in seen[asked.CLASSES]}
-    for claim in seen[asked.CLAIMS]:
+    modes = {name(item): item.get("volumeBindingMode") for item in seen[queries.CLASSES]}
+    for claim in seen[queries.CLAIMS]:
         if claim["status"].get("phase") != "Pending":
             continue
-        wanted, age = claim["spec"].get("storageClassName"), seen.now - asked.created(claim)
+        wanted, age = claim["spec"].get("storageClassName"), seen.now - created(claim)
         text = f"{name(claim)} has been Pending for {ageing.span(age)}"
         if wanted not in modes:
             cause = f"there is no class {wanted}" if wanted else "it has no class"
@@ -100,9 +103,9 @@ def claims(seen: Evidence) -> Iterator[Verdict]:
 
 def cilium(seen: Evidence) -> Iterator[Verdict]:
     wanted = (seen.region.mesh_name or mesh.UNNAMED, str(seen.region.mesh_id))
-    if not seen[asked.CILIUM]:
+    if not seen[queries.CILIUM]:
         yield Verdict("failure", "There is no ConfigMap cilium-config, so Cilium is not installed.")
-    for item in seen[asked.CILIUM]:
+    for item in seen[queries.CILIUM]:
         data = item.get("data", {})
         live = (data.get("cluster-name", mesh.UNNAMED), data.get("cluster-id", "0"))
         # Outside a mesh, a kit that owns Cilium is free to name it.
@@ -117,14 +120,14 @@ def cilium(seen: Evidence) -> Iterator[Verdict]:
 
 
 def mesh_api(seen: Evidence) -> Iterator[Verdict]:
-    if not seen[asked.MESH_API]:
+    if not seen[queries.MESH_API]:
         whose = "Flux's HelmRelease" if seen.region.sovereign.cilium.helm_release else "`pulumi up`"
         # Only Flux can bring a kit's, and the check of Flux says that it is absent.
         waiting = seen.region.sovereign.cilium.helm_release and not flux.controllers(seen)
         yield Verdict(
             "warning" if waiting else "failure", f"There is no clustermesh-apiserver; {whose} installs it."
         )
-    for item in seen[asked.MESH_API]:
+    for item in seen[queries.MESH_API]:
         if not item.get("status", {}).get("availableReplicas"):
             yield Verdict("failure", f"{name(item)} has no available pod.")
 
@@ -143,7 +146,7 @@ def _has_flux(region: RegionPlan) -> bool:
 
 CHECKS = (
     Check("api", Section.UNREACHABLE, api, "It answers."),
-    Check("api-balancer", Section.API_BALANCER, api_balancer.answers, applies=lambda r: r.api_balancer),
+    Check("api-balancer", Section.API_BALANCER, api_balancer, applies=lambda r: r.api_balancer),
     Check(
         "gateway",
         Section.GATEWAY,

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
-from sovereign.commands.doctor import seen as asked
 from sovereign.commands.doctor.ageing import span
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Status, Verdict
-from sovereign.commands.doctor.seen import Evidence, name
-from sovereign.live.kube.nodes import SERVER_ID, node
-from sovereign.live.kube.probe import is_ours
+from sovereign.live.kube.nodes import SERVER_ID
+from sovereign.observed import queries
+from sovereign.observed.objects import annotation, created, last_seen, name
 from sovereign.render.addons.controller import ADDON, CHART
 from sovereign.render.kube import Object
 
@@ -17,7 +17,7 @@ PROVISIONING = timedelta(minutes=5)
 
 def is_installed(seen: Evidence) -> bool:
     assert ADDON.installed
-    return any(map(is_ours, seen[asked.for_object(ADDON.installed)]))
+    return ADDON.name in seen.cluster_with(queries.for_object(ADDON.installed)).addons
 
 
 def addresses(service: Object) -> list[str]:
@@ -28,19 +28,19 @@ def addresses(service: Object) -> list[str]:
 def last_warning(service: Object, events: Iterable[Object]) -> str | None:
     """By its UID, since the events of a deleted Service of the same name stay for an hour."""
     own = [each for each in events if each["involvedObject"].get("uid") == service["metadata"].get("uid")]
-    return max(own, key=asked.last_seen).get("message", "").strip() if own else None
+    return max(own, key=last_seen).get("message", "").strip() if own else None
 
 
 def services(seen: Evidence) -> Iterator[Verdict]:
-    for service in seen[asked.SERVICES]:
+    for service in seen[queries.SERVICES]:
         if service["spec"].get("type") == "LoadBalancer" and not addresses(service):
             yield _pending(seen, service)
 
 
 def _pending(seen: Evidence, service: Object) -> Verdict:
-    age = seen.now - asked.created(service)
+    age = seen.now - created(service)
     text = f"{name(service)} has had no load balancer for {span(age)}"
-    reason = last_warning(service, seen[asked.SERVICE_EVENTS])
+    reason = last_warning(service, seen[queries.SERVICE_EVENTS])
     said = f" Its last warning: {reason}" if reason else ""
     if wanted := service["spec"].get("loadBalancerClass"):
         return Verdict("warning", f"{text}. It waits for a controller of the class {wanted}.{said}")
@@ -59,7 +59,7 @@ def _pending(seen: Evidence, service: Object) -> Verdict:
 
 
 def _kits_controller(seen: Evidence) -> str | None:
-    for workload in (each for query in asked.WORKLOADS for each in seen[query]):
+    for workload in (each for query in queries.WORKLOADS for each in seen[query]):
         if any(CHART in each.get("image", "") for each in workload["spec"]["template"]["spec"]["containers"]):
             return name(workload)
     return None
@@ -67,13 +67,13 @@ def _kits_controller(seen: Evidence) -> str | None:
 
 def provider_ids(seen: Evidence) -> Iterator[Verdict]:
     """A restored cluster brings back the Node of the lost server, and a provider id cannot be changed."""
-    servers = seen.own_servers
-    for item in seen[asked.NODES]:
+    servers = seen.at_hetzner.servers if seen.at_hetzner else ()
+    for item in seen[queries.NODES]:
         provider, _, named = item.get("spec", {}).get("providerID", "").partition("://")
-        current = asked.annotation(item, SERVER_ID)
-        if not current and node(item).ready:
-            current = next((each.id for each in servers or () if each.node == name(item)), None)
-        exists = any(each.id == named for each in servers or ())
+        current = annotation(item, SERVER_ID)
+        if not current and seen.nodes[name(item)].ready:
+            current = next((each.id for each in servers if each.node == name(item)), None)
+        exists = any(each.id == named for each in servers)
         if provider == "hcloud" and current not in (None, named) and not exists:
             yield Verdict(
                 "warning",

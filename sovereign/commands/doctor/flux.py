@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sovereign.commands.doctor import seen as asked
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import Evidence, name
 from sovereign.config import Secret
 from sovereign.config.gitops import KustomizationConfig
 from sovereign.config.values import Address
+from sovereign.observed import queries
+from sovereign.observed.objects import name
 from sovereign.plan.secrets import FLUX
 from sovereign.plan.variables import kustomizations, of_kustomization
 from sovereign.render.addons.flux import address
@@ -20,11 +21,11 @@ CONTROLLERS = ("source-controller", "kustomize-controller", "helm-controller")
 
 
 def controllers(seen: Evidence) -> list[Object]:
-    return [item for item in seen[asked.FLUX_CONTROLLERS] if item["metadata"]["name"] in CONTROLLERS]
+    return [item for item in seen[queries.FLUX_CONTROLLERS] if item["metadata"]["name"] in CONTROLLERS]
 
 
 def readiness(seen: Evidence) -> Iterator[Verdict]:
-    live = {f"{query.kind} {name(item)}": item for query in asked.FLUX_OBJECTS for item in seen[query]}
+    live = {f"{query.kind} {name(item)}": item for query in queries.FLUX_OBJECTS for item in seen[query]}
     config = seen.region.sovereign
     assert config.gitops
     planned = [f"GitRepository {FLUX}/{config.gitops.name}"]
@@ -68,7 +69,7 @@ def _state(title: str, item: Object) -> Iterator[Verdict]:
 
 
 def variables(seen: Evidence) -> Iterator[Verdict]:
-    live = {name(item): item for item in seen[asked.KUSTOMIZATIONS]}
+    live = {name(item): item for item in seen[queries.KUSTOMIZATIONS]}
     for planned in kustomizations(seen.region.sovereign):
         if item := live.get(f"{FLUX}/{planned.name}"):
             yield from _differences(seen, planned, item["spec"].get("postBuild", {}))
@@ -81,7 +82,7 @@ def _differences(seen: Evidence, planned: KustomizationConfig, post_build: Objec
     sources = {
         source["name"] for source in post_build.get("substituteFrom", []) if source["kind"] == "Secret"
     }
-    secrets = seen[asked.hidden_variables(planned.name)]
+    secrets = seen[queries.hidden_variables(planned.name)]
     hidden = {key for each in secrets if each["metadata"]["name"] in sources for key in each.get("data", {})}
     wanted = of_kustomization(seen.region, planned)
     for key in sorted({*inline, *hidden, *wanted}):

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import Egress, Evidence
-from sovereign.live.hetzner.client import HetznerClient
-from sovereign.plan import Plan, RegionPlan, names
+from sovereign.observed.resources import Network, Server
+from sovereign.plan import RegionPlan, names
 
 DEFAULT_ROUTE = "0.0.0.0/0"
 
@@ -15,19 +15,14 @@ def is_needed(region: RegionPlan) -> bool:
     return any(not pool.public_address for pool in pools)
 
 
-async def read(api: HetznerClient, plan: Plan, region: RegionPlan) -> Egress:
-    """It asks by name, since the gateway of a region's own stack has the labels of another stack."""
-    [planned] = (each for each in plan.gateways if each.zone == region.zone)
-    network = names.network(plan.config, region.zone)
-    routes = await api.routes(network)
-    return Egress(planned, await api.server_named(planned.name), network, routes.get(DEFAULT_ROUTE))
-
-
 def works(seen: Evidence) -> Iterator[Verdict]:
-    if isinstance(seen.egress, str):
-        yield Verdict("not run", f"The gateway was not checked. {seen.egress}")
+    if isinstance(project := seen.project_with("Network"), str):
+        yield Verdict("not run", f"The gateway was not checked. {project}")
         return
-    planned, server, network, next_hop = seen.egress
+    [planned] = (each for each in seen.plan.gateways if each.zone == seen.region.zone)
+    # They are found by name, since the gateway of a region's own stack has the labels of another stack.
+    server, network = project.named(Server, planned.name), names.network(seen.plan.config, planned.zone)
+    next_hop = (found := project.named(Network, network)) and found.routes.get(DEFAULT_ROUTE)
     where = " on the Sovereign's stack" if seen.region.config.stack else ""
     fix = f"Run `pulumi up --refresh`{where}."
     if not server:

@@ -1,74 +1,111 @@
-"""Reads a region and its bucket. It changes nothing, and what cannot be read is noted, not raised."""
+"""Reads the stack's regions. It changes nothing, and what cannot be read is noted, not raised."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from ipaddress import IPv4Address
+from urllib.parse import urlsplit
 
-from sovereign.commands.doctor import api_balancer, peers
-from sovereign.commands.doctor.nodes import read_servers
-from sovereign.commands.doctor.seen import CILIUM_PODS, QUERIES, Evidence, MeshStatus, Query, hidden_variables
+import yaml
+
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.errors import SovereignError
 from sovereign.live import s3
-from sovereign.live.kube.client import REQUEST_SECONDS, ApiError, KubeClient, connect, path_of
+from sovereign.live.hetzner import client as hetzner
+from sovereign.live.hetzner import project
+from sovereign.live.kube import mesh, probe
+from sovereign.live.kube.client import ApiError, connect
+from sovereign.observed import queries
+from sovereign.observed.cluster import MeshStatus, ObservedCluster
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import Server
 from sovereign.observed.stack import RegionState
-from sovereign.plan import RegionPlan, variables
-from sovereign.render.kube import Object
+from sovereign.plan import Plan, RegionPlan, labels, variables
 
 
-async def look_at_all(
-    regions: Sequence[RegionPlan], stack: str, states: Mapping[str, RegionState]
-) -> list[Evidence]:
+async def look_at_all(plan: Plan, stack: str, states: Mapping[str, RegionState]) -> list[Evidence]:
     """Hetzner is asked once for all regions, while their clusters are read."""
-    looks = asyncio.gather(*(look(region, stack, states.get(region.name)) for region in regions))
-    access = next((state.cloud for state in states.values() if state.cloud), None)
-    servers = await read_servers(access) if access else None
-    return [replace(seen, servers=servers) if seen.state else seen for seen in await looks]
+    listing = asyncio.ensure_future(_project(plan, states))
+
+    async def look(region: RegionPlan) -> Evidence:
+        if not (state := states.get(region.name)):
+            unbuilt = "The stack has not built this region."
+            return Evidence(region, plan, stack, datetime.now(UTC), None, unbuilt, snapshots=unbuilt)
+        (cluster, peers), snapshots, fault = await asyncio.gather(
+            _cluster(region, state),
+            asyncio.to_thread(_snapshots, region, state),
+            _api_balancer_fault(region, state),
+        )
+        listed, now = await listing, datetime.now(UTC)
+        return Evidence(
+            region, plan, stack, now, state, cluster, listed, snapshots, peers, api_balancer_fault=fault
+        )
+
+    return await asyncio.gather(*map(look, plan.built))
 
 
-async def look(region: RegionPlan, stack: str, state: RegionState | None) -> Evidence:
-    if not state:
-        unbuilt = "The stack has not built this region."
-        return Evidence(region, stack, datetime.now(UTC), None, unbuilt, snapshots=unbuilt)
-    (unreachable, answers, mesh), snapshots, fault = await asyncio.gather(
-        _cluster(region, state),
-        asyncio.to_thread(_snapshots, region, state),
-        api_balancer.fault(region, state),
-    )
-    seen = Evidence(region, stack, datetime.now(UTC), state, unreachable, answers, snapshots, mesh=mesh)
-    return replace(seen, api_balancer_fault=fault)
+async def _project(plan: Plan, states: Mapping[str, RegionState]) -> ObservedProject | str | None:
+    if not (access := next((state.cloud for state in states.values() if state.cloud), None)):
+        return None
+    zone, owner = plan.config.dns.zone if plan.config.dns else None, access.owner
+    try:
+        if not (api := hetzner.HetznerClient.open(access.token, access.endpoint)):
+            return "There is no Hetzner token in the stack's state, or in HCLOUD_TOKEN."
+        async with asyncio.timeout(hetzner.REQUEST_SECONDS):
+            found = await project.read(api, owner, owner, access.server_ids, zone, patient=False)
+    except SovereignError as error:
+        return str(error)
+    except TimeoutError:
+        return f"Hetzner's API did not answer within {hetzner.REQUEST_SECONDS} s."
+    if any(server.labels.get(labels.OWNER) == owner for server in found.of_type(Server)):
+        return found
+    # With the token of another project, everything would seem to be gone.
+    gone = "Hetzner lists none of this stack's servers. They are gone, or the token is another project's."
+    return str(found.unread.get("Server", gone))
 
 
-async def _cluster(
-    region: RegionPlan, state: RegionState
-) -> tuple[str | None, dict[Query, list[Object] | str], list[MeshStatus]]:
-    queries = [
-        *QUERIES,
-        *(hidden_variables(each.name) for each in variables.kustomizations(region.sovereign)),
-    ]
+async def _cluster(region: RegionPlan, state: RegionState) -> tuple[ObservedCluster | str, list[MeshStatus]]:
+    hidden = (queries.hidden_variables(each.name) for each in variables.kustomizations(region.sovereign))
     seconds = region.sovereign.timeouts.probe
-    async with connect(state.kubeconfig) as cluster:
+    async with connect(state.kubeconfig) as client:
+        try:
+            await asyncio.wait_for(client.context(), seconds)
+        except (ApiError, TimeoutError) as error:
+            return str(error) or f"No control-plane server answered within {seconds} s.", []
+        cluster = await probe.survey(client, (*queries.FOR_DOCTOR, *hidden))
+        pods = cluster.answers[queries.CILIUM_PODS]
+        asks = region.meshed and region.peers
+        peers = await mesh.ask(client, pods) if asks and not isinstance(pods, str) else []
+    # An API that says it is ready and then refuses everything is no better than a dead one.
+    if all(isinstance(answer, str) for answer in cluster.answers.values()):
+        return str(cluster.answers[queries.BOOT]), []
+    return cluster, peers
+
+
+async def _api_balancer_fault(region: RegionPlan, state: RegionState) -> str | None:
+    if not region.api_balancer:
+        return None
+    try:
+        # Until the setting is applied, the state has no address, or still has the API's DNS name.
+        address = IPv4Address(state.api_address or "")
+    except ValueError:
+        return "The stack has not built it. Run `pulumi up`."
+    seconds = region.sovereign.timeouts.probe
+    async with connect(_through(address, state.kubeconfig)) as cluster:
         try:
             await asyncio.wait_for(cluster.context(), seconds)
         except (ApiError, TimeoutError) as error:
-            return str(error) or f"No control-plane server answered within {seconds} s.", {}, []
-        answers = await asyncio.gather(*(_answer(cluster, query) for query in queries))
-        pods = answers[queries.index(CILIUM_PODS)]
-        meshed = region.meshed and region.peers
-        mesh = await peers.ask(cluster, pods) if meshed and not isinstance(pods, str) else []
-    # An API that says it is ready and then refuses everything is no better than a dead one.
-    unreachable = str(answers[0]) if all(isinstance(answer, str) for answer in answers) else None
-    return unreachable, dict(zip(queries, answers, strict=True)), mesh
+            return str(error).partition(": ")[2] or f"{address} did not answer within {seconds} s."
+    return None
 
 
-async def _answer(cluster: KubeClient, query: Query) -> list[Object] | str:
-    metadata = {"namespace": query.namespace, "name": None}
-    path = path_of({"apiVersion": query.api_version, "kind": query.kind, "metadata": metadata})
-    try:
-        async with asyncio.timeout(REQUEST_SECONDS):
-            return await cluster.items(path, fieldSelector=query.fields, labelSelector=query.labels)
-    except (ApiError, TimeoutError) as error:
-        return str(error) or f"Waited {REQUEST_SECONDS} s for {path}."
+def _through(address: IPv4Address, kubeconfig: str) -> str:
+    """Keeps one context, so that no server can answer in the load balancer's place."""
+    config = yaml.safe_load(kubeconfig)
+    for cluster in (each["cluster"] for each in config["clusters"]):
+        url = urlsplit(cluster["server"])
+        cluster["server"] = f"{url.scheme}://{address}:{url.port}"
+    return yaml.safe_dump(config | {"contexts": config["contexts"][:1]})
 
 
 def _snapshots(region: RegionPlan, state: RegionState) -> list[s3.Snapshot] | str:

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from sovereign import sentinel
 from sovereign.commands.doctor.ageing import span
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import NODES, Evidence, name
 from sovereign.errors import Edit, KeyPath, Problem, Source
-from sovereign.live.kube.nodes import node
+from sovereign.observed import queries
+from sovereign.observed.objects import name
 from sovereign.plan import defaults
 from sovereign.review import encryption
 
@@ -16,9 +17,9 @@ LONGEST_WAIT = timedelta(days=7)
 
 
 def reboots(seen: Evidence) -> Iterator[Verdict]:
-    for item in seen[NODES]:
+    for item in seen[queries.NODES]:
         note = sentinel.annotation(item, sentinel.WAITING)
-        if not note or note["boot"] != node(item).boot_id:
+        if not note or note["boot"] != seen.nodes[name(item)].boot_id:
             continue
         waited = seen.now - sentinel.moment(note["since"])
         tried = "its last drain failed" if "tried" in note else "kured has not begun it in its window"
@@ -30,7 +31,7 @@ def reboots(seen: Evidence) -> Iterator[Verdict]:
 
 
 def secrets(seen: Evidence) -> Iterator[Verdict]:
-    region, live = seen.region, {name(item): node(item) for item in seen[NODES]}
+    region, live = seen.region, seen.nodes
     if region.choices.encrypted_from_birth or encryption.is_finished(live):
         return
     if not encryption.is_wanted(region):
@@ -46,7 +47,7 @@ def secrets(seen: Evidence) -> Iterator[Verdict]:
 def older_defaults(seen: Evidence) -> Iterator[Verdict]:
     """A setting that the stack file names is the operator's choice, and is not reported."""
     region, config = seen.region, seen.region.sovereign
-    seen.require_answer()
+    seen.cluster_with()
     behind: list[tuple[KeyPath, str]] = []
     if not region.choices.encrypt_pod_traffic and defaults.named_pod_encryption(config) is None:
         behind.append((("encryptPodTraffic",), "pods' traffic between nodes is not encrypted."))

@@ -5,29 +5,24 @@ from datetime import timedelta
 
 import yaml
 
-from sovereign.commands.doctor import seen as asked
 from sovereign.commands.doctor.ageing import span
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.commands.doctor.seen import Evidence, name
-from sovereign.live.kube.nodes import node
+from sovereign.observed import queries
+from sovereign.observed.objects import created, last_seen, name
 from sovereign.plan import PoolPlan, labels
 from sovereign.plan.model import NodeGroup
-from sovereign.render.kube import Object
 
 # The autoscaler gives a new node this long to become Ready.
 STARTING = timedelta(minutes=15)
 _FAILURES = ("FailedToScaleUpGroup", "ScaleUpTimedOut", "ScaleUpFailed")
 
 
-def group_of(item: Object) -> str | None:
-    """The node group of a Node that our autoscaler made. Another autoscaler's lacks our pool label."""
-    own: Mapping[str, str] = item["metadata"].get("labels", {})
-    return own.get(labels.NODE_GROUP) if labels.POOL in own else None
-
-
 def starting(seen: Evidence) -> set[str]:
     """The autoscaled Nodes that are too new to be judged."""
-    return {name(n) for n in seen[asked.NODES] if group_of(n) and seen.now - asked.created(n) < STARTING}
+    return {
+        name(n) for n in seen[queries.NODES] if seen.nodes[name(n)].group and seen.now - created(n) < STARTING
+    }
 
 
 def pools(seen: Evidence) -> Iterator[Verdict]:
@@ -45,11 +40,11 @@ def pools(seen: Evidence) -> Iterator[Verdict]:
 def _size(seen: Evidence, pool: PoolPlan) -> Iterator[Verdict]:
     assert pool.autoscale
     groups = {group.name for group in seen.region.groups if group.pool.name == pool.name}
-    live = {name(item): node(item) for item in seen[asked.NODES] if group_of(item) in groups}
+    live = {each: node for each, node in seen.nodes.items() if node.group in groups}
     # Hetzner's list also has the servers that have not joined, and lacks those that have just been deleted.
     members = sorted(live)
-    if (servers := seen.own_servers) is not None:
-        members = sorted(each.node for each in servers if each.labels.get(labels.NODE_GROUP) in groups)
+    if listed := seen.at_hetzner:
+        members = sorted(each.node for each in listed.servers if each.labels.get(labels.NODE_GROUP) in groups)
     unready, new = [each for each in members if each not in live or not live[each].ready], starting(seen)
     down = [each for each in unready if each in live and each not in new]
     count, least, most = len(members), pool.autoscale.min, pool.autoscale.max
@@ -67,7 +62,7 @@ def _size(seen: Evidence, pool: PoolPlan) -> Iterator[Verdict]:
 def _paused(seen: Evidence) -> dict[str, str]:
     """The node groups that the autoscaler leaves alone for a while after a failure, each with the error."""
     found = {}
-    for item in seen[asked.SCALING_STATUS]:
+    for item in seen[queries.SCALING_STATUS]:
         for group in yaml.safe_load(item["data"]["status"]).get("nodeGroups") or ():
             if (state := group.get("scaleUp") or {}).get("status") == "Backoff":
                 error = state.get("backoffInfo") or {}
@@ -94,8 +89,8 @@ def _failure(seen: Evidence, group: NodeGroup, paused: Mapping[str, str]) -> Ite
         else:
             yield Verdict("failure", text)
         return
-    events = seen[asked.SCALING_EVENTS]
+    events = seen[queries.SCALING_EVENTS]
     if failed := [e for e in events if e.get("reason") in _FAILURES and group.name in e.get("message", "")]:
-        last = max(failed, key=asked.last_seen)
-        ago = span(seen.now - asked.last_seen(last))
+        last = max(failed, key=last_seen)
+        ago = span(seen.now - last_seen(last))
         yield Verdict("warning", f"{pool.name} failed to get a {order}, {ago} ago: {last['message'].strip()}")

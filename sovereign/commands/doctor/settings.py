@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from sovereign.commands.doctor.evidence import Digests, Evidence
 from sovereign.commands.doctor.report import Section, Verdict
-from sovereign.commands.doctor.seen import NODES, Digests, Evidence, annotation, name
 from sovereign.config import Secret, stackfile
 from sovereign.config.tree import leaves, transform
 from sovereign.errors import NAMESPACE, Source, SovereignError
 from sovereign.live import pulumi_cli, state
-from sovereign.live.kube.nodes import node
-from sovereign.observed.region import Node, ObservedCluster, ObservedRegion, Server
+from sovereign.observed import queries
+from sovereign.observed.cluster import Node
+from sovereign.observed.objects import annotation, name
+from sovereign.observed.region import ObservedRegion
+from sovereign.observed.resources import Server
 from sovereign.plan import Plan, RegionPlan, labels, loading
 from sovereign.render import topics
 from sovereign.render.inputs import stand_in
@@ -72,13 +75,13 @@ def _decrypted(source: Source) -> stackfile.Settings:
 
 
 def delivered(seen: Evidence) -> Iterator[Verdict]:
-    live = {name(item): node(item) for item in seen[NODES]}
+    live = seen.nodes
     if isinstance(seen.digests, str):
         yield Verdict("unknown", seen.digests)
         return
     # Each Node stands for its server, so that this check also works while Hetzner cannot be asked.
     servers = tuple(map(_server_of, live.values()))
-    observed = ObservedRegion(servers, cluster=ObservedCluster("", live))
+    observed = ObservedRegion(servers, cluster=seen.cluster_with())
     rollout = Rollout(seen.region, observed, digests=seen.digests)
     lacking: dict[str, list[str]] = {}
     for each in rollout.serving:
@@ -113,7 +116,7 @@ def _has_old_image(rollout: Rollout, each: str) -> bool:
 
 
 def packages(seen: Evidence) -> Iterator[Verdict]:
-    for item in seen[NODES]:
+    for item in seen[queries.NODES]:
         if (error := annotation(item, PACKAGES_FAILED)) is not None:
             cause = error.strip() or "the package manager gave no reason."
             yield Verdict("failure", f"{name(item)} could not install its packages: {cause}")

@@ -10,13 +10,13 @@ from functools import partial
 import httpx2
 
 from sovereign.commands.doctor import controller
-from sovereign.commands.doctor import seen as asked
 from sovereign.commands.doctor import smoke_objects as objects
+from sovereign.commands.doctor.evidence import Evidence, UnreadError
 from sovereign.commands.doctor.report import Finding, Section, Verdict
-from sovereign.commands.doctor.seen import Evidence, UnreadError
 from sovereign.errors import SovereignError
 from sovereign.live.kube.client import KubeClient, connect, path
 from sovereign.live.waiting import NotYet, until
+from sovereign.observed import queries
 from sovereign.plan import RegionPlan
 from sovereign.render.kube import Object
 
@@ -74,7 +74,7 @@ async def run(regions: Sequence[Evidence], tell: Callable[[str], None]) -> list[
 
 def _obstacle(seen: Evidence) -> str | None:
     try:
-        return None if seen[asked.SCHEDULER] else "No pod can run: the cluster has no kube-scheduler Lease."
+        return None if seen[queries.SCHEDULER] else "No pod can run: the cluster has no kube-scheduler Lease."
     except UnreadError as error:
         return str(error)
 
@@ -165,7 +165,7 @@ async def _service(site: _Site) -> Verdict:
         if found := [each for each in controller.addresses(service) if ":" not in each]:
             return found[0]
         events = await site.cluster.items(
-            path("v1", "events", site.namespace), fieldSelector=asked.SERVICE_EVENTS.fields
+            path("v1", "events", site.namespace), fieldSelector=queries.SERVICE_EVENTS.fields
         )
         raise NotYet(controller.last_warning(service, events) or "the cloud controller has reported no error")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sovereign import pins
-from sovereign.commands.doctor.seen import SMOKE_LABEL
+from sovereign.observed import queries
 from sovereign.plan import RegionPlan
 from sovereign.render.kube import Object, make
 
@@ -27,7 +27,10 @@ def service(region: RegionPlan) -> str:
 
 
 def common(namespace: str, region: RegionPlan) -> list[Object]:
-    metadata = {"labels": {SMOKE_LABEL: "true"}, "annotations": {"clustermesh.cilium.io/global": "true"}}
+    metadata = {
+        "labels": {queries.SMOKE_LABEL: "true"},
+        "annotations": {"clustermesh.cilium.io/global": "true"},
+    }
     script = f'echo "$PAGE" >/data/index.html && exec httpd -f -p {PORT} -h /data'
     web = _container("web", script, PAGE=page(namespace, region))
     web["readinessProbe"] = {"tcpSocket": {"port": PORT}, "periodSeconds": 2}

@@ -13,26 +13,22 @@ import pulumi
 from sovereign.components.foundation import Foundation
 from sovereign.components.region import Region
 from sovereign.components.run.executor import Executor
-from sovereign.components.run.observation import missing_snapshot, observe
-from sovereign.components.runtime import Gate, UnansweredError, failing, settled, warn
-from sovereign.errors import ConfigError, SovereignError
-from sovereign.plan import Plan
-from sovereign.review import ObservedProject, Review
-
-BARRIERS = 2
+from sovereign.components.run.reviews import Reviews
+from sovereign.components.runtime import Gate, UnansweredError, failing, settled
+from sovereign.errors import SovereignError
 
 
 async def converge(
-    plan: Plan,
+    reviews: Reviews,
+    gate: Gate,
     foundation: Foundation | None,
     regions: Sequence[Region],
-    deployed: ObservedProject,
-    review: Callable[..., Review],
-    gate: Gate,
+    uses_providers: Callable[[], object],
 ) -> None:
-    """`review` takes the clusters that were observed, and the digests of their pools."""
+    plan = reviews.plan
     with gate.opening():
-        executors = await _review(plan, regions, deployed, review)
+        reviewed = await reviews.with_clusters(regions, uses_providers=uses_providers)
+    executors = [Executor(region, *each, plan.source) for region, each in zip(regions, reviewed, strict=True)]
     with failing():
         try:
             # A wrong S3 key must stop the run before a node is made, and a private node needs its gateway.
@@ -43,33 +39,13 @@ async def converge(
                 await executor.close()
 
 
-async def _review(
-    plan: Plan, regions: Sequence[Region], deployed: ObservedProject, review: Callable[..., Review]
-) -> list[Executor]:
-    observations = await asyncio.gather(*map(observe, regions))
-    observed = {r.plan.name: found for r, (found, _) in zip(regions, observations, strict=True)}
-    answered = (region for region in regions if observed[region.plan.name].cluster)
-    digests = {}
-    for region in answered:
-        found = (planned := region.plan.api_balancer) and deployed.own("LoadBalancer", planned.name)
-        digests[region.plan.name] = await region.pending_inputs.digests(
-            region.plan, found.address if found else None
-        )
-    verdict = review(observed=observed, digests=digests)
-    if refusals := [*verdict.refusals, *[p for region in regions for p in await missing_snapshot(region)]]:
-        raise ConfigError(refusals, plan.source)
-    warn(verdict.advisories, plan.source, regions[0].owner if regions else None)
-    parts = zip(regions, verdict.rollouts, observations, strict=True)
-    return [Executor(region, rollout, client, plan.source) for region, rollout, (_, client) in parts]
-
-
 async def _update(admitting: Foundation | None, executors: Sequence[Executor]) -> None:
     """New nodes need the firewall between nodes in order to work, and leaving ones until they are gone."""
     rollouts = [executor.rollout for executor in executors]
     waiting = any(r.created or any(map(r.observed.fault, r.existing)) for r in rollouts)
     early = waiting or not any(rollout.leaving for rollout in rollouts)
     await _advance(executors, _admit(admitting if early else None, executors, leaving=True))
-    for _ in range(BARRIERS):
+    while not all(executor.is_done for executor in executors):
         await _advance(executors)
     await _admit(None if early else admitting, executors, leaving=False)
 

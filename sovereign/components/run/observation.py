@@ -12,7 +12,8 @@ from sovereign.errors import Edit, Problem, SovereignError
 from sovereign.live.kube import probe
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.waiting import NotYet, until
-from sovereign.observed.region import ObservedCluster, ObservedRegion
+from sovereign.observed.cluster import ObservedCluster
+from sovereign.observed.region import ObservedRegion
 from sovereign.render import k3s
 from sovereign.render.inputs import KeyPair
 from sovereign.review import Rollout

@@ -1,20 +1,27 @@
-"""The few things that we ask of Hetzner ourselves: power, and what the provider does not tell."""
+"""Hetzner's API. Every failure that may pass is a `NotYet`, so a wait goes on until its deadline."""
 
 import asyncio
 import os
-import threading
-from collections.abc import Callable, Container
-from concurrent.futures import Future
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache, partial
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any, Self
 
+import httpx2
+
 from sovereign.errors import SovereignError
 from sovereign.live.waiting import NotYet, until
-from sovereign.observed.region import Server, manager_of
+from sovereign.observed.resources import Resource
+from sovereign.plan.resources import KINDS
 
+Json = dict[str, Any]
+
+ENDPOINT = "https://api.hetzner.cloud/v1"
 REQUEST_SECONDS = 30
+LIST_SECONDS = 120
 POWER_SECONDS = 180
 SHUTDOWN_SECONDS = 60
 # Each look costs one of the project's 3,600 requests an hour.
@@ -30,95 +37,83 @@ class GoneError(SovereignError):
     """Hetzner has no such resource."""
 
 
-_ERRORS: dict[object, type[SovereignError]] = {"unauthorized": TokenError, "not_found": GoneError}
-_ERRORS |= dict.fromkeys(("locked", "service_error", "server_error"), NotYet)
+_ERRORS: dict[str, type[SovereignError]] = {"unauthorized": TokenError, "not_found": GoneError}
+_ERRORS |= dict.fromkeys(("locked", "conflict", "maintenance"), NotYet)
+# Loading the certificates takes longer than a request.
+_certificates = cache(httpx2.create_ssl_context)
+
+
+def token_of_environment() -> str | None:
+    if (token := os.environ.get("HCLOUD_TOKEN")) or not (file := os.environ.get("HCLOUD_TOKEN_FILE")):
+        return token
+    try:
+        return Path(file).read_text().strip()
+    except OSError as error:
+        raise SovereignError(f"HCLOUD_TOKEN_FILE: cannot read {file}: {error.strerror}.") from None
 
 
 class HetznerClient:
     def __init__(self, token: str, endpoint: str | None) -> None:
-        import hcloud  # Most runs switch no server, and need not pay for this import.
-
-        options: dict[str, Any] = {"api_endpoint": endpoint} if endpoint else {}
-        self._client = hcloud.Client(token, application_name="sovereign", timeout=REQUEST_SECONDS, **options)
+        self.token, self._endpoint = token, endpoint or ENDPOINT
 
     @classmethod
     def open(cls, token: str | None, endpoint: str | None) -> Self | None:
         """Takes the provider's settings. Returns None if there is no token.
 
-        Hetzner's library does not read the environment itself. HCLOUD_ENDPOINT wins over the setting, so
-        that whoever redirects the API for a rehearsal also redirects the calls that switch servers off.
+        HCLOUD_ENDPOINT wins over the setting, so that whoever redirects the API for a rehearsal also
+        redirects the calls that switch servers off.
         """
-        token = token or os.environ.get("HCLOUD_TOKEN")
-        if not token and (file := os.environ.get("HCLOUD_TOKEN_FILE")):
-            try:
-                token = Path(file).read_text().strip()
-            except OSError as error:
-                raise SovereignError(f"HCLOUD_TOKEN_FILE: cannot read {file}: {error.strerror}.") from None
+        token = token or token_of_environment()
         return cls(token, os.environ.get("HCLOUD_ENDPOINT") or endpoint) if token else None
 
-    async def request(self, method: str, path: str, **query: str) -> dict[str, Any]:
-        import hcloud
-
+    async def request(self, method: str, path: str, **query: str) -> Json:
+        # A header that cannot be sent would be quoted in the library's error.
+        if not re.fullmatch(r"[!-~]+", self.token):
+            raise TokenError("It holds a space, a line break or another character that no token has.")
+        headers = {"Authorization": f"Bearer {self.token}", "User-Agent": "sovereign"}
         try:
-            return await _in_thread(lambda: self._client.request(method, path, params=query))
-        except hcloud.APIException as error:
-            kind = _ERRORS.get(error.code, SovereignError)
-            raise kind(f"Hetzner answered {method} {path} with: {error.message} ({error.code}).") from None
-        except OSError as error:
+            async with httpx2.AsyncClient(verify=_certificates(), timeout=REQUEST_SECONDS) as client:
+                answer = await client.request(method, self._endpoint + path, params=query, headers=headers)
+        except httpx2.RequestError as error:
             raise NotYet(f"Hetzner's API did not answer: {type(error).__name__}") from None
+        try:
+            body: Json = answer.json() if answer.content else {}
+        except ValueError:
+            # A proxy in front of the API answers with a page of its own.
+            body = {"error": {}}
+        if answer.is_success and "error" not in body:
+            return body
+        said = {"message": answer.reason_phrase, "code": f"HTTP {answer.status_code}"} | body.get("error", {})
+        passing = answer.is_server_error or answer.status_code == HTTPStatus.TOO_MANY_REQUESTS
+        kind = NotYet if passing else _ERRORS.get(said["code"], SovereignError)
+        raise kind(f"Hetzner answered {method} {path} with: {said['message']} ({said['code']}).")
 
-    async def servers(self, selector: str, stored: Container[str]) -> list[Server]:
-        """Those with these labels. `stored` holds the ids of the servers in the stack's state."""
-        return [_observed(body, stored) for body in await self.list_of("/servers", label_selector=selector)]
-
-    async def server_named(self, name: str) -> Server | None:
-        return next((_observed(body, ()) for body in await self.list_of("/servers", name=name)), None)
-
-    async def routes(self, network: str) -> dict[str, str]:
-        """The next hop of each destination. Empty if there is no network of that name."""
-        found = await self.list_of("/networks", name=network)
-        return {route["destination"]: route["gateway"] for body in found for route in body["routes"]}
-
-    async def balancer_addresses(self, name: str) -> dict[str, str]:
-        """By the type of the DNS record that would hold each. Empty if there is no such load balancer."""
-        return {
-            kind: body["public_net"][family]["ip"]
-            for body in await self.list_of("/load_balancers", name=name)
-            for kind, family in (("A", "ipv4"), ("AAAA", "ipv6"))
-        }
-
-    async def record_sets(self, zone: str) -> dict[tuple[str, str], list[str]]:
-        """The values of each, by its relative name and its type. Empty if there is no such zone."""
-        return {
-            (body["name"], body["type"]): [record["value"] for record in body["records"]]
-            for found in await self.list_of("/zones", name=zone)
-            for body in await self.list_of(f"/zones/{found['id']}/rrsets")
-        }
-
-    async def list_of(self, path: str, **query: str) -> list[dict[str, Any]]:
-        found, page = [], 1
+    async def list_of(self, path: str, *, patient: bool = True, **query: str) -> list[Json]:
+        """Each page is tried again by itself, so a low rate limit only slows the listing down."""
+        found, page, plural = [], 1, path.rpartition("/")[2]
         while page:
-            answer = await self.request("GET", path, **query, page=str(page), per_page=str(PAGE_SIZE))
-            found += answer[path.rpartition("/")[2]]
+            ask = partial(self.request, "GET", path, **query, page=str(page), per_page=str(PAGE_SIZE))
+            answer = await (until(f"Hetzner to list its {plural}", LIST_SECONDS, ask) if patient else ask())
+            found += answer[plural]
             page = answer.get("meta", {}).get("pagination", {}).get("next_page")
         return found
 
-    async def delete(self, kind: str, name: str, id: object) -> None:
+    async def delete(self, resource: Resource) -> None:
         """Returns once it is gone, since it holds an address in its subnet until then."""
-        asked = False
+        path, asked = f"/{KINDS[resource.kind]}/{resource.id}", False
 
         async def attempt() -> None:
             nonlocal asked
             with suppress(GoneError):
                 if not asked:
-                    await self.request("DELETE", f"/{kind}/{id}")
+                    await self.request("DELETE", path)
                 asked = True
-                await self.request("GET", f"/{kind}/{id}")
+                await self.request("GET", path)
                 await asyncio.sleep(POLL_SECONDS)
                 raise NotYet("it is still there")
 
         fix = "Delete it in the Hetzner console, and run this again"
-        await until(f"Hetzner to delete {name}", POWER_SECONDS, attempt, fix)
+        await until(f"Hetzner to delete {resource.name}", POWER_SECONDS, attempt, fix)
 
     async def age(self, id: str) -> float:
         """The seconds since the server was created."""
@@ -135,7 +130,7 @@ class HetznerClient:
         except SovereignError:
             await self._switch(name, id, "poweroff", "off", POWER_SECONDS)
 
-    async def _server(self, id: str) -> dict[str, Any]:
+    async def _server(self, id: str) -> Json:
         return dict((await self.request("GET", f"/servers/{id}"))["server"])
 
     async def _switch(self, name: str, id: str, action: str, wanted: str, seconds: float) -> None:
@@ -153,35 +148,3 @@ class HetznerClient:
 
         fix = "Look at the server in the Hetzner console, then run `pulumi up` again"
         await until(f"{name} to be {wanted}", seconds, attempt, fix)
-
-
-def _observed(body: dict[str, Any], stored: Container[str]) -> Server:
-    return Server(
-        "Server",
-        str(body["id"]),
-        body["name"],
-        body["labels"],
-        size=body["server_type"]["name"],
-        disk=int(body["primary_disk_size"]),
-        public_ip=(body["public_net"].get("ipv4") or {}).get("ip", ""),
-        running=body["status"] != "off",
-        has_network=bool(body["private_net"]),
-        manager=manager_of(body["labels"], stored=str(body["id"]) in stored),
-        protected=body["protection"]["delete"],
-        location=body["location"]["name"],
-    )
-
-
-async def _in_thread(call: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """The library retries for minutes. With `asyncio.to_thread`, a command could not exit until it ends."""
-    future: Future[dict[str, Any]] = Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(call())
-        except Exception as error:  # noqa: BLE001 - it is raised again where the future is awaited
-            future.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(future)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import until
+from sovereign.observed.queries import ACCESS_NAMESPACE as NAMESPACE
 from sovereign.plan import labels
 from sovereign.render.kube import Object, make
 
-NAMESPACE = "sovereign-access"
 ROLES = {"view": "view", "edit": "edit", "admin": "cluster-admin"}
 ROLE, EXPIRES = f"{labels.OURS}role", f"{labels.OURS}expires"
 SECONDS = 30

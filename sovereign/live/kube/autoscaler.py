@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from sovereign.live.kube import probe
 from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
-from sovereign.live.kube.drain import has_ended
 from sovereign.live.kube.nodes import NODES
 from sovereign.live.waiting import NotYet
+from sovereign.observed import queries
+from sovereign.observed.objects import has_ended
 from sovereign.plan import labels
 from sovereign.render.addons.autoscaler import CHART, DEPLOYMENT
 from sovereign.render.kube import make
@@ -47,9 +48,8 @@ async def resume(cluster: KubeClient) -> None:
 
 async def protect_volumes(cluster: KubeClient) -> None:
     """Keeps each autoscaled node that has the only copy of a volume, until the volume is gone."""
-    holders = {
-        name for volume in await probe.volumes(cluster) if len(volume.nodes) == 1 for name in volume.nodes
-    }
+    found = probe.volumes(await cluster.ask(queries.VOLUMES), await cluster.ask(queries.REPLICAS))
+    holders = {name for volume in found if len(volume.nodes) == 1 for name in volume.nodes}
     for body in await cluster.items(NODES):
         name, annotations = body["metadata"]["name"], body["metadata"].get("annotations", {})
         needed = name in holders and labels.NODE_GROUP in body["metadata"].get("labels", {})

@@ -1,30 +1,22 @@
 """The Helm releases that k3s keeps for us."""
 
-import asyncio
 import base64
 import gzip
 import json
 from collections.abc import Sequence
-from http import HTTPStatus
 
 import yaml
 
 from sovereign.config.tree import leaves
-from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
+from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import NotYet
 from sovereign.merging import merge
-from sovereign.plan.secrets import FLUX, SYSTEM
+from sovereign.observed.queries import VERSIONED, Answers, for_condition
+from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons.model import Released
-from sovereign.render.addons.storage import LONGHORN_NAMESPACE
 from sovereign.render.kube import UNMANAGED, Object, StagedManifest
 
 CHARTS = path("helm.cattle.io/v1", "helmcharts", SYSTEM)
-# The releases whose version is a setting, by the name of their chart.
-VERSIONED = {
-    "cilium": Released("cilium", SYSTEM),
-    "flux2": Released("flux", FLUX),
-    "longhorn": Released("longhorn", LONGHORN_NAMESPACE),
-}
 
 
 async def reclaim(cluster: KubeClient, manifests: Sequence[StagedManifest]) -> None:
@@ -39,26 +31,18 @@ async def reclaim(cluster: KubeClient, manifests: Sequence[StagedManifest]) -> N
             await cluster.patch(path_of(chart), {"metadata": {"annotations": {UNMANAGED: None}}})
 
 
-async def versions(cluster: KubeClient) -> dict[str, str] | None:
+def versions(answers: Answers) -> dict[str, str] | None:
     """Of the charts in `VERSIONED` that are deployed, unless Flux has put another chart in their place."""
-    try:
-        found = await asyncio.gather(*(_deployed(cluster, each) for each in VERSIONED.values()))
-    except ApiError as error:
-        # Halfway through their encryption a server cannot read Secrets, and the run must go on to finish it.
-        if error.status != HTTPStatus.INTERNAL_SERVER_ERROR:
-            raise
-        return None
-    return {
-        condition.chart: _version(release)
-        for (source, condition), release in zip(VERSIONED.items(), found, strict=True)
-        if release and release["chart"]["metadata"].get("name", source) == source
-    }
+    found = {}
+    for source, condition in VERSIONED.items():
+        if isinstance(records := answers[for_condition(condition)], str):
+            return None
+        if (release := _newest(records)) and release["chart"]["metadata"].get("name", source) == source:
+            found[condition.chart] = _version(release)
+    return found
 
 
-async def _deployed(cluster: KubeClient, condition: Released) -> Object | None:
-    records = await cluster.items(
-        path("v1", "secrets", condition.namespace), labelSelector=condition.selector
-    )
+def _newest(records: list[Object]) -> Object | None:
     # Helm encodes its record, and Kubernetes encodes the Secret.
     packed = (base64.b64decode(base64.b64decode(record["data"]["release"])) for record in records)
     releases: list[Object] = [json.loads(gzip.decompress(each)) for each in packed]
@@ -75,7 +59,7 @@ async def released(cluster: KubeClient, condition: Released, chart: Object) -> N
     It reads Helm's own record, because k3s's job can succeed although the release failed.
     """
     name, spec = condition.chart, chart["spec"]
-    if not (release := await _deployed(cluster, condition)):
+    if not (release := _newest(await cluster.ask(for_condition(condition)))):
         raise NotYet("it has no deployed revision")
     if (version := _version(release)) != spec["version"]:
         raise NotYet(f"it is still at {version}")

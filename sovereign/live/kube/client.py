@@ -3,8 +3,8 @@
 import asyncio
 import json
 import ssl
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import httpx2
@@ -15,6 +15,7 @@ from lightkube.config.client_adapter import AsyncClient, ConnectionParams
 from lightkube.config.kubeconfig import KubeConfig
 
 from sovereign.live.waiting import NotYet
+from sovereign.observed.queries import Query
 from sovereign.render.kube import FIELD_MANAGER, Object
 
 REQUEST_SECONDS = 20
@@ -31,15 +32,29 @@ class ApiError(NotYet):
         self.status, self.final = status, status in FINAL_STATUSES
 
 
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """Leaves the block without an error if its object does not exist."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404:
+            raise
+
+
 def path(api_version: str, plural: str, namespace: str | None = None, name: str | None = None) -> str:
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
     return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", plural, name)))
 
 
 def path_of(body: Object) -> str:
-    kind, metadata = body["kind"].lower(), body["metadata"]
-    plural = f"{kind[:-1]}ies" if kind.endswith("y") else f"{kind}es" if kind.endswith("s") else f"{kind}s"
-    return path(body["apiVersion"], plural, metadata.get("namespace"), metadata["name"])
+    metadata = body["metadata"]
+    return path(body["apiVersion"], _plural(body["kind"]), metadata.get("namespace"), metadata["name"])
+
+
+def _plural(kind: str) -> str:
+    word = kind.lower()
+    return f"{word[:-1]}ies" if word.endswith("y") else f"{word}es" if word.endswith("s") else f"{word}s"
 
 
 class KubeClient:
@@ -114,12 +129,9 @@ class KubeClient:
         raise ApiError(f"{method} {path}: {reason}", response.status_code)
 
     async def _unless_absent(self, method: str, path: str, **query: str) -> Any:
-        try:
+        with unless_absent():
             return await self.request(method, path, None, "application/json", **query)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
 
     async def get(self, path: str) -> Object | None:
         found: Object | None = await self._unless_absent("GET", path)
@@ -129,6 +141,10 @@ class KubeClient:
         """Empty when the cluster does not know the kind."""
         found = await self._unless_absent("GET", path, **query)
         return list(found["items"]) if found else []
+
+    async def ask(self, query: Query) -> list[Object]:
+        place = path(query.api_version, _plural(query.kind), query.namespace)
+        return await self.items(place, fieldSelector=query.fields, labelSelector=query.labels)
 
     async def delete(self, path: str, **query: str) -> None:
         await self._unless_absent("DELETE", path, **query)

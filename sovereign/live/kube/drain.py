@@ -1,7 +1,9 @@
 """Empties a cordoned node, honouring disruption budgets."""
 
+from sovereign.errors import some
 from sovereign.live.kube.client import ApiError, KubeClient, path
 from sovereign.live.waiting import NotYet, until
+from sovereign.observed.objects import has_ended
 from sovereign.render.kube import Object, make
 
 
@@ -12,14 +14,9 @@ async def drain(
         pods = await cluster.items(path("v1", "pods"), fieldSelector=f"spec.nodeName={name}")
         left = [await _evict(cluster, pod) for pod in pods if _must_go(pod, discard_volumes)]
         if left:
-            raise NotYet("; ".join(left[:5]) + (f"; and {len(left) - 5} more" if len(left) > 5 else ""))
+            raise NotYet(some(left, 5, "; "))
 
     await until(f"{name} to drain, so its server stays, cordoned", seconds, attempt, fix)
-
-
-def has_ended(pod: Object) -> bool:
-    """A node that shuts down leaves such pods behind."""
-    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
 def _must_go(pod: Object, discard_volumes: bool) -> bool:

@@ -1,11 +1,10 @@
 """Takes control-plane servers through the stages of the encryption of Secrets."""
 
 from functools import partial
-from http import HTTPStatus
 
 from sovereign.errors import Problem, SovereignError
 from sovereign.live.kube import node_job, nodes
-from sovereign.live.kube.client import ApiError, KubeClient, path
+from sovereign.live.kube.client import KubeClient, path, unless_absent
 from sovereign.live.waiting import NotYet, until
 from sovereign.plan import RegionPlan, ServerPlan, labels
 from sovereign.plan.secrets import SYSTEM
@@ -60,8 +59,5 @@ async def _rewrite(client: KubeClient) -> None:
     An empty patch makes the API server write only those again, and changes no other.
     """
     for secret in await client.items(path("v1", "secrets")):
-        try:
+        with unless_absent():
             await client.patch(path("v1", "secrets", *map(secret["metadata"].get, ("namespace", "name"))), {})
-        except ApiError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                raise

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from sovereign.live.kube import probe
 from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import NotYet, until
-from sovereign.observed.region import ObservedCluster
+from sovereign.observed.cluster import ObservedCluster
+from sovereign.observed.objects import has_ready_pod
 from sovereign.plan import RegionPlan, labels
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons import storage
@@ -116,5 +117,5 @@ async def rolled_out(cluster: KubeClient, workload: ObjectRef) -> None:
     if not (current and (status.get("updatedNumberScheduled") or status.get("updatedReplicas"))):
         raise NotYet("it has no updated pod")
     # One pod is enough, because a server that is down must not hold up every later run.
-    if not probe.has_ready_pod(body):
+    if not has_ready_pod(body):
         raise NotYet("it has no ready pod")

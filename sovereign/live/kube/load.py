@@ -5,26 +5,26 @@ from math import ceil
 
 from lightkube.utils.quantity import parse_quantity
 
-from sovereign.live.kube.client import KubeClient, path
-from sovereign.live.kube.drain import has_ended
-from sovereign.observed.region import Load
+from sovereign.observed.cluster import Load
+from sovereign.observed.objects import has_ended
 from sovereign.render.kube import Object
 
 _UNITS = {"cpu": 1000, "memory": 2**-20}
 
 
-async def read(cluster: KubeClient, nodes: list[Object]) -> dict[str, Load]:
-    """No pod is listed once every node has its reservations."""
-    bare = {
+def unreserved(nodes: list[Object]) -> dict[str, Object]:
+    """The capacity of each node whose kubelet reserves no memory."""
+    return {
         node["metadata"]["name"]: status["capacity"]
         for node in nodes
         if "capacity" in (status := node.get("status", {}))
         and _amount(status["capacity"], "memory") == _amount(status.get("allocatable", {}), "memory")
     }
-    if not bare:
-        return {}
+
+
+def of_nodes(nodes: list[Object], all_pods: list[Object]) -> dict[str, Load]:
     pods = defaultdict(list)
-    for pod in await cluster.items(path("v1", "pods")):
+    for pod in all_pods:
         if not has_ended(pod):
             pods[pod["spec"].get("nodeName")].append(pod["spec"])
     return {
@@ -32,7 +32,7 @@ async def read(cluster: KubeClient, nodes: list[Object]) -> dict[str, Load]:
             *(int(_amount(capacity, kind)) for kind in _UNITS),
             *(ceil(sum(_requested(spec, kind) for spec in pods[name])) for kind in _UNITS),
         )
-        for name, capacity in bare.items()
+        for name, capacity in unreserved(nodes).items()
     }
 
 

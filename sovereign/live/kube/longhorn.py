@@ -1,7 +1,9 @@
 """What Longhorn needs when nodes are rebuilt or leave. On a cluster without it, these do nothing."""
 
+from sovereign.live.kube import nodes
 from sovereign.live.kube.client import ApiError, KubeClient, path
 from sovereign.live.waiting import NotYet
+from sovereign.plan import labels
 from sovereign.render.addons.storage import LONGHORN_NAMESPACE
 
 NODES, REPLICAS, VOLUMES = (
@@ -9,13 +11,14 @@ NODES, REPLICAS, VOLUMES = (
 )
 
 
-async def whole(cluster: KubeClient, nodes: int) -> None:
+async def whole(cluster: KubeClient) -> None:
     """A volume that wants more replicas than there are nodes is degraded for good, and holds nothing up."""
+    fixed = sum(labels.NODE_GROUP not in node.labels for node in (await nodes.read(cluster)).values())
     degraded = [
         volume["metadata"]["name"]
         for volume in await cluster.items(VOLUMES)
         if volume.get("status", {}).get("robustness") == "degraded"
-        and volume["spec"].get("numberOfReplicas", 0) <= nodes
+        and volume["spec"].get("numberOfReplicas", 0) <= fixed
     ]
     if degraded:
         raise NotYet(f"still degraded: {', '.join(degraded)}")

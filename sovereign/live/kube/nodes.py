@@ -8,7 +8,7 @@ from functools import partial
 
 from sovereign.live.kube.client import KubeClient, path
 from sovereign.live.waiting import NotYet, until
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.plan import PoolPlan, RegionPlan, ServerPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render.kube import CONTROL_PLANE, Object, taint

@@ -1,127 +1,139 @@
-"""Reads what `review` needs to know of a running cluster."""
+"""Reads a running cluster into the observed model, for an update and for `doctor` alike."""
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from http import HTTPStatus
 
 from lightkube.utils.quantity import parse_quantity
 
 from sovereign import sentinel
-from sovereign.live.kube import charts, load, longhorn, nodes
-from sovereign.live.kube.client import KubeClient, path, path_of
+from sovereign.live.kube import charts, load, nodes
+from sovereign.live.kube.client import REQUEST_SECONDS, ApiError, KubeClient
 from sovereign.live.kube.encryption import PURGED
 from sovereign.live.waiting import NotYet
-from sovereign.observed.project import HetznerVolume
-from sovereign.observed.region import GitSource, ObservedCluster, Volume
+from sovereign.observed import queries
+from sovereign.observed.cluster import GitSource, ObservedCluster, Volume
+from sovereign.observed.objects import annotation, is_balanced, is_ours, name
+from sovereign.observed.queries import Answers, Query
+from sovereign.observed.resources import HetznerVolume
 from sovereign.plan.secrets import FLUX, SYSTEM
 from sovereign.render import addons
 from sovereign.render.addons import controller
-from sovereign.render.kube import FIELD_MANAGER, Object, make
+from sovereign.render.kube import Object
 
 
-async def observe(cluster: KubeClient) -> ObservedCluster:
-    await cluster.context()
-    system, bodies, installed, kept, versions = await asyncio.gather(
-        cluster.get(path("v1", "namespaces", name=SYSTEM)),
-        cluster.items(nodes.NODES),
-        _installed(cluster),
-        volumes(cluster),
-        charts.versions(cluster),
-    )
-    if not system:
+async def observe(client: KubeClient) -> ObservedCluster:
+    """Raises NotYet unless it could read all that an update depends on."""
+    await client.context()
+    answers: dict[Query, list[Object] | str] = {}
+    for query, answer in (await _ask(client, queries.FOR_UPDATE)).items():
+        # Halfway through their encryption a server cannot read Secrets, and the run must go on to finish it.
+        excused = HTTPStatus.INTERNAL_SERVER_ERROR if query in queries.HELM_RECORDS else None
+        if isinstance(answer, ApiError) and answer.status != excused:
+            raise answer
+        answers[query] = _or_reason(answer)
+    if not answers[queries.SYSTEM_NAMESPACE]:
         raise NotYet(f"it has no namespace {SYSTEM} yet")
-    kustomizations, repositories, claims, daemonsets = await asyncio.gather(
-        cluster.items(path("kustomize.toolkit.fluxcd.io/v1", "kustomizations", FLUX)),
-        cluster.items(path("source.toolkit.fluxcd.io/v1", "gitrepositories", FLUX)),
-        cluster.items(path("v1", "persistentvolumeclaims")),
-        cluster.items(sentinel.DAEMONSETS),
+    # A list of all pods is long, and is not needed once every node has its reservations.
+    if load.unreserved(_found(answers, queries.NODES)):
+        answers[queries.PODS] = await client.ask(queries.PODS)
+    return cluster_of(answers)
+
+
+async def survey(client: KubeClient, wanted: Iterable[Query]) -> ObservedCluster:
+    """Reads as much as it can. Look into `answers` before you trust a field."""
+    return cluster_of({query: _or_reason(answer) for query, answer in (await _ask(client, wanted)).items()})
+
+
+async def _ask(client: KubeClient, wanted: Iterable[Query]) -> dict[Query, list[Object] | ApiError]:
+    async def one(query: Query) -> list[Object] | ApiError:
+        try:
+            return await asyncio.wait_for(client.ask(query), REQUEST_SECONDS)
+        except ApiError as error:
+            return error
+        except TimeoutError:
+            return ApiError(f"Waited {REQUEST_SECONDS} s for the list of the kind {query.kind}.")
+
+    unique = list(dict.fromkeys(wanted))
+    return dict(zip(unique, await asyncio.gather(*map(one, unique)), strict=True))
+
+
+def _or_reason(answer: list[Object] | ApiError) -> list[Object] | str:
+    return str(answer) if isinstance(answer, ApiError) else answer
+
+
+def _found(answers: Answers, query: Query) -> list[Object]:
+    return answer if isinstance(answer := answers.get(query), list) else []
+
+
+def cluster_of(answers: Answers) -> ObservedCluster:
+    system, bodies = _found(answers, queries.SYSTEM_NAMESPACE), _found(answers, queries.NODES)
+    loads = load.of_nodes(bodies, _found(answers, queries.PODS))
+    installed = frozenset(
+        addon
+        for addon, marker in addons.markers().items()
+        if any(map(is_ours, _found(answers, queries.for_object(marker))))
     )
-    ours = _specs(
-        [each for each in kustomizations if is_ours(each) and "deletionTimestamp" not in each["metadata"]]
+    services = _found(answers, queries.SERVICES) if controller.ADDON.name in installed else []
+    ours = _flux_specs(
+        each
+        for each in _found(answers, queries.KUSTOMIZATIONS)
+        if is_ours(each) and "deletionTimestamp" not in each["metadata"]
     )
-    followed = _specs(repositories)
-    services = await cluster.items(path("v1", "services")) if controller.ADDON.name in installed else []
-    loads = await load.read(cluster, bodies)
+    followed, persistent = (
+        _flux_specs(_found(answers, queries.REPOSITORIES)),
+        _found(answers, queries.VOLUMES),
+    )
+    daemonsets = _found(answers, queries.DAEMONSETS)
     return ObservedCluster(
-        uid=system["metadata"]["uid"],
+        uid=system[0]["metadata"]["uid"] if system else "",
         nodes={each.name: replace(each, load=loads.get(each.name)) for each in map(nodes.node, bodies)},
-        volumes=kept,
+        volumes=volumes(persistent, _found(answers, queries.REPLICAS)),
         addons=installed,
-        pruning=frozenset(name for name, spec in ours.items() if spec["prune"]),
-        balanced=tuple(_name(each) for each in services if is_balanced(each)),
-        claims=tuple(map(_name, claims)),
+        pruning=frozenset(each for each, spec in ours.items() if spec["prune"]),
+        balanced=tuple(name(each) for each in services if is_balanced(each)),
+        claims=tuple(map(name, _found(answers, queries.CLAIMS))),
         sources={
-            name: GitSource.of(repository, spec)
-            for name, spec in ours.items()
+            each: GitSource.of(repository, spec)
+            for each, spec in ours.items()
             if (repository := followed.get(spec.get("sourceRef", {}).get("name")))
         },
-        charts=versions,
-        purged=PURGED in system["metadata"].get("annotations", {}),
-        other_kured=has_other_kured(daemonsets),
+        charts=charts.versions(answers),
+        purged=any(annotation(each, PURGED) for each in system),
+        other_kured=any(sentinel.is_kured(each) and not sentinel.is_ours(each) for each in daemonsets),
+        hetzner_volumes=tuple(filter(None, map(_hetzner_volume, persistent))),
+        answers=answers,
     )
 
 
-def _specs(items: list[Object]) -> dict[str, Object]:
-    return {each["metadata"]["name"]: each["spec"] for each in items}
+def _flux_specs(items: Iterable[Object]) -> dict[str, Object]:
+    return {each["metadata"]["name"]: each["spec"] for each in items if each["metadata"]["namespace"] == FLUX}
 
 
-def _name(item: Object) -> str:
-    return "{namespace}/{name}".format_map(item["metadata"])
+def _claim(volume: Object) -> str:
+    return name({"metadata": volume["spec"].get("claimRef") or volume["metadata"]})
 
 
-def has_other_kured(daemonsets: list[Object]) -> bool:
-    return any(sentinel.is_kured(each) and not sentinel.is_ours(each) for each in daemonsets)
+def _hetzner_volume(volume: Object) -> HetznerVolume | None:
+    if (csi := volume["spec"].get("csi", {})).get("driver") != "csi.hetzner.cloud":
+        return None
+    gigabytes = round(float(parse_quantity(volume["spec"]["capacity"]["storage"]) or 0) / 2**30)
+    return HetznerVolume("Volume", csi["volumeHandle"], name(volume), {}, gigabytes, claim=_claim(volume))
 
 
-def is_balanced(service: Object) -> bool:
-    """Whether it is the cloud controller's. The finalizer stays until its load balancer has been deleted."""
-    spec, finalizers = service["spec"], service["metadata"].get("finalizers", ())
-    waits = "service.kubernetes.io/load-balancer-cleanup" in finalizers
-    return (spec.get("type") == "LoadBalancer" or waits) and not spec.get("loadBalancerClass")
-
-
-async def hetzner_volumes(cluster: KubeClient) -> list[HetznerVolume]:
-    return [
-        HetznerVolume(
-            spec["csi"]["volumeHandle"], each["metadata"]["name"], _gigabytes(spec["capacity"]["storage"])
-        )
-        for each in await cluster.items(path("v1", "persistentvolumes"))
-        if (spec := each["spec"]).get("csi", {}).get("driver") == "csi.hetzner.cloud"
-    ]
-
-
-def _gigabytes(quantity: str) -> float:
-    return round(float(parse_quantity(quantity) or 0) / 2**30)
-
-
-async def _installed(cluster: KubeClient) -> frozenset[str]:
-    markers = addons.markers()
-    found = await asyncio.gather(*(cluster.get(path_of(make(*marker))) for marker in markers.values()))
-    return frozenset(name for name, body in zip(markers, found, strict=True) if body and is_ours(body))
-
-
-def has_ready_pod(workload: Object) -> bool:
-    status = workload.get("status", {})
-    return bool(status.get("numberReady") or status.get("readyReplicas"))
-
-
-def is_ours(body: Object) -> bool:
-    return any(fields["manager"] == FIELD_MANAGER for fields in body["metadata"].get("managedFields", ()))
-
-
-async def volumes(cluster: KubeClient) -> tuple[Volume, ...]:
+def volumes(persistent: list[Object], longhorn_replicas: list[Object]) -> tuple[Volume, ...]:
     replicas: dict[str, set[str]] = defaultdict(set)
-    for replica in await cluster.items(longhorn.REPLICAS):
-        spec = replica["spec"]
+    for spec in (replica["spec"] for replica in longhorn_replicas):
         if spec.get("nodeID") and spec.get("healthyAt") and not spec.get("failedAt"):
             replicas[spec["volumeName"]].add(spec["nodeID"])
     found = []
-    for volume in await cluster.items(path("v1", "persistentvolumes")):
-        spec, name = volume["spec"], volume["metadata"]["name"]
-        claim = f"{spec['claimRef']['namespace']}/{spec['claimRef']['name']}" if "claimRef" in spec else name
+    for volume in persistent:
+        spec = volume["spec"]
         holders = replicas.pop(spec.get("csi", {}).get("volumeHandle", ""), None) or _pinned_to(spec)
-        found.append(Volume(claim, spec.get("storageClassName", ""), frozenset(holders)))
-    return (*found, *(Volume(name, "longhorn", frozenset(holders)) for name, holders in replicas.items()))
+        found.append(Volume(_claim(volume), spec.get("storageClassName", ""), frozenset(holders)))
+    return (*found, *(Volume(each, "longhorn", frozenset(holders)) for each, holders in replicas.items()))
 
 
 def _pinned_to(spec: Object) -> set[str]:
@@ -132,4 +144,4 @@ def _pinned_to(spec: Object) -> set[str]:
         rule for term in terms for rule in (*term.get("matchExpressions", ()), *term.get("matchFields", ()))
     )
     keys = ("kubernetes.io/hostname", "metadata.name")
-    return {name for rule in rules if rule["key"] in keys for name in rule.get("values", ())}
+    return {node for rule in rules if rule["key"] in keys for node in rule.get("values", ())}

@@ -7,7 +7,7 @@ from sovereign.live.kube import node_job
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.nodes import NODES, SETTINGS_PENDING
 from sovereign.live.waiting import until
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.on_node import UNDONE
 from sovereign.render import topics
 from sovereign.render.kube import Object

@@ -1,7 +1,9 @@
 """A region in which all is well, for tests to spoil."""
 
 import base64
+import gzip
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -9,24 +11,29 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from sovereign import plan as planning
-from sovereign.commands.doctor import flux, peers, settings
-from sovereign.commands.doctor import seen as asked
-from sovereign.commands.doctor.checks import judge
-from sovereign.commands.doctor.seen import Evidence, MeshStatus
+from sovereign.commands.doctor import checks, flux, settings
+from sovereign.commands.doctor.evidence import Evidence
 from sovereign.config import SovereignConfig
+from sovereign.live.kube import mesh as cilium
+from sovereign.live.kube import probe
 from sovereign.live.s3 import Snapshot
+from sovereign.observed import queries
+from sovereign.observed.cluster import MeshStatus
+from sovereign.observed.objects import name
+from sovereign.observed.project import ObservedProject
 from sovereign.observed.stack import RegionState
 from sovereign.plan import labels
 from sovereign.render import addons
 from sovereign.render.addons import controller
 from sovereign.render.inputs import stand_in
 from sovereign.render.kube import DEFAULT_CLASS, FIELD_MANAGER
-from tests.live.loopback import Answer
 
 NOW = datetime(2030, 5, 15, 13, 0, tzinfo=UTC)
 KEY = ec.generate_private_key(ec.SECP256R1())
 READY = {"type": "Ready", "status": "True"}
 TOKEN = "agent-token"
+RELEASE = {"version": 1, "chart": {"metadata": {"version": "1.0.0"}}}
+HELM_RECORD = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(RELEASE).encode()))).decode()
 SETTINGS = {
     "fqdn": "a.example.com",
     "clusterMeshName": "a-fsn",
@@ -99,37 +106,41 @@ def evidence(region):
     manifests = addons.render(region, material)
     bodies = [manifest.body for manifest in manifests]
     identity = {"cluster-name": region.mesh_name or "default", "cluster-id": str(region.mesh_id)}
-    answers = {query: [] for query in (*asked.QUERIES, asked.hidden_variables("bootstrap-kit"))} | {
-        asked.BOOT: [item("kube-system/sovereign-boot", data={"stage": "finished", "state": "done"})],
-        asked.NODES: [node(server.name, region.k3s_version) for server in region.servers],
-        asked.CLASSES: [
+    answers = {query: [] for query in (*queries.FOR_DOCTOR, queries.hidden_variables("bootstrap-kit"))} | {
+        queries.BOOT: [item("kube-system/sovereign-boot", data={"stage": "finished", "state": "done"})],
+        queries.NODES: [node(server.name, region.k3s_version) for server in region.servers],
+        queries.CLASSES: [
             item(
                 region.storage, annotations={DEFAULT_CLASS: "true"}, volumeBindingMode="WaitForFirstConsumer"
             ),
             item("fast", volumeBindingMode="Immediate"),
         ],
-        asked.CILIUM: [item("kube-system/cilium-config", data=identity)],
-        asked.MESH_API: [item("kube-system/clustermesh-apiserver", status=dict(available))],
-        asked.FLUX_CONTROLLERS: [item(f"flux-system/{c}", status=dict(available)) for c in flux.CONTROLLERS],
-        asked.SCHEDULER: [item("kube-system/kube-scheduler")],
-        asked.SNAPSHOT_KEYS: [item("kube-system/sovereign-etcd-snapshots")],
-        asked.CILIUM_PODS: [
-            pod("mesh", region.servers[0].name, "etcd", "apiserver", peers.CACHE),
-            *(pod(f"cilium-{i}", server.name, peers.AGENT) for i, server in enumerate(region.servers)),
+        queries.CILIUM: [item("kube-system/cilium-config", data=identity)],
+        queries.MESH_API: [item("kube-system/clustermesh-apiserver", status=dict(available))],
+        queries.FLUX_CONTROLLERS: [
+            item(f"flux-system/{c}", status=dict(available)) for c in flux.CONTROLLERS
+        ],
+        queries.SCHEDULER: [item("kube-system/kube-scheduler")],
+        queries.SNAPSHOT_KEYS: [item("kube-system/sovereign-etcd-snapshots")],
+        queries.CILIUM_PODS: [
+            pod("mesh", region.servers[0].name, "etcd", "apiserver", cilium.CACHE),
+            *(pod(f"cilium-{i}", server.name, cilium.AGENT) for i, server in enumerate(region.servers)),
         ],
     }
     digests = settings.digests(region, TOKEN)
-    for server, body in zip(region.servers, answers[asked.NODES], strict=True):
+    for server, body in zip(region.servers, answers[queries.NODES], strict=True):
         body["metadata"]["labels"] = dict(digests[server.pool.name])
-    mesh = [MeshStatus(peers.AGENT, "node", {each["name"]: each for each in connections(region)})]
+    mesh = [MeshStatus(cilium.AGENT, "node", {each["name"]: each for each in connections(region)})]
     for _, condition, _ in addons.conditions(manifests):
-        answers[asked.for_condition(condition)] = [item(condition.source.name, status={"readyReplicas": 1})]
+        answers[queries.for_condition(condition)] = [
+            item(condition.source.name, status={"readyReplicas": 1}, data={"release": HELM_RECORD})
+        ]
     if region.cloud_controller:
         chart = item(f"kube-system/{controller.CHART}")
         chart["metadata"]["managedFields"] = [{"manager": FIELD_MANAGER}]
-        answers[asked.for_object(controller.ADDON.installed)] = [chart]
-    for query in (asked.REPOSITORIES, asked.KUSTOMIZATIONS):
-        answers[query] = [reconciled(asked.name(b), b["spec"]) for b in bodies if b["kind"] == query.kind]
+        answers[queries.for_object(controller.ADDON.installed)] = [chart]
+    for query in (queries.REPOSITORIES, queries.KUSTOMIZATIONS):
+        answers[query] = [reconciled(name(b), b["spec"]) for b in bodies if b["kind"] == query.kind]
     state = RegionState(
         region.name,
         region.slot,
@@ -140,7 +151,20 @@ def evidence(region):
         agent_token=TOKEN,
     )
     snapshots = [Snapshot("newest", NOW - timedelta(hours=1))]
-    return Evidence(region, "prod", NOW, state, None, answers, snapshots, mesh=mesh, digests=digests)
+    cluster = probe.cluster_of(answers)
+    return Evidence(region, None, "prod", NOW, state, cluster, None, snapshots, mesh, digests)
+
+
+def judge(seen):
+    """Tests spoil the cluster's objects in place, so the cluster is read from them again."""
+    return checks.judge(
+        seen if seen.unreachable else replace(seen, cluster=probe.cluster_of(seen.cluster.answers))
+    )
+
+
+def with_servers(seen, servers):
+    owned = (replace(each, labels={labels.OWNER: "ours", **each.labels}) for each in servers)
+    return replace(seen, project=ObservedProject("ours", "ours", tuple(owned)))
 
 
 def region(**settings):
@@ -149,21 +173,3 @@ def region(**settings):
 
 def amiss(seen):
     return [(f.check, f.status, f.message) for f in judge(seen) if f.status != "ok"]
-
-
-def server(id, name, region="fsn1", **changes):
-    return {
-        "id": id,
-        "name": name,
-        "labels": {labels.REGION: region, labels.SERVER: name},
-        "status": "running",
-        "server_type": {"name": "cpx22"},
-        "location": {"name": region},
-        "primary_disk_size": 80,
-        "public_net": {"ipv4": None},
-        "private_net": [{"network": 1}],
-        "protection": {"delete": False},
-    } | changes
-
-
-REFUSAL = Answer(401, json.dumps({"error": {"code": "unauthorized", "message": "unable to authenticate"}}))

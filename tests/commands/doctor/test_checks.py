@@ -5,14 +5,24 @@ from datetime import timedelta
 import pytest
 
 from sovereign.commands.doctor import report
-from sovereign.commands.doctor import seen as asked
-from sovereign.commands.doctor.checks import CHECKS, SELECTED_NODE, judge
+from sovereign.commands.doctor.checks import CHECKS, SELECTED_NODE
 from sovereign.commands.doctor.report import Section
 from sovereign.config import Secret
 from sovereign.live.s3 import Snapshot
+from sovereign.observed import queries
 from sovereign.render.kube import DEFAULT_CLASS
 from tests.commands.doctor import healthy
-from tests.commands.doctor.healthy import NOW, amiss, backups, certificate, item, node, reconciled, region
+from tests.commands.doctor.healthy import (
+    NOW,
+    amiss,
+    backups,
+    certificate,
+    item,
+    judge,
+    node,
+    reconciled,
+    region,
+)
 
 # These are in test_project.py, test_controller.py and test_scaling.py.
 OPTIONAL = ("api-balancer", "gateway", "dns", "provider-ids", "autoscaling")
@@ -40,14 +50,14 @@ def test_what_is_not_configured_is_not_checked():
 
 
 def test_a_dead_region_fails_and_only_its_bucket_is_known(seen):
-    dead = judge(replace(seen, unreachable="cp1 gives no answer"))
+    dead = judge(replace(seen, cluster="cp1 gives no answer"))
     known = [(f.check, f.status) for f in dead if f.status != "unknown"]
     assert known == [("api", "failure"), ("snapshots", "ok")]
     assert len(dead) == len(USUAL)
 
 
 def test_what_could_not_be_read_is_unknown_and_spoils_no_other_check(seen):
-    seen.answers[asked.CLAIMS] = "forbidden"
+    seen.cluster.answers[queries.CLAIMS] = "forbidden"
     assert amiss(seen) == [("claims", "unknown", "forbidden")]
 
 
@@ -61,14 +71,14 @@ def test_what_could_not_be_read_is_unknown_and_spoils_no_other_check(seen):
     ],
 )
 def test_an_unfinished_boot_names_its_stage_and_error(seen, record, status, section):
-    seen[asked.BOOT][0]["data"] = record
+    seen[queries.BOOT][0]["data"] = record
     [finding] = [f for f in judge(seen) if f.status != "ok"]
     assert (finding.check, finding.status, finding.section) == ("boot", status, section)
     assert all(record.get(key, "") in finding.message for key in ("stage", "error"))
 
 
 def test_nodes_are_held_against_the_plan(seen):
-    control, worker = seen[asked.NODES]
+    control, worker = seen[queries.NODES]
     control["status"]["conditions"][0]["status"] = "Unknown"
     control["spec"] = {"unschedulable": True}
     worker["metadata"]["name"] = "stranger"
@@ -86,7 +96,7 @@ def test_nodes_are_held_against_the_plan(seen):
 )
 def test_drift_either_way_fails_with_its_remedy(seen, version, fix):
     worker = seen.region.workers[0].name
-    seen[asked.NODES][1]["status"] = node(worker, version)["status"]
+    seen[queries.NODES][1]["status"] = node(worker, version)["status"]
     [(check, status, message)] = amiss(seen)
     assert (check, status) == ("versions", "failure")
     assert f"{version} on {worker}" in message
@@ -94,7 +104,7 @@ def test_drift_either_way_fails_with_its_remedy(seen, version, fix):
 
 
 def test_a_cluster_without_nodes_does_not_run_the_pin(seen):
-    seen[asked.NODES].clear()
+    seen[queries.NODES].clear()
     assert statuses(seen) == [("nodes", "failure"), ("settings", "unknown"), ("versions", "unknown")]
 
 
@@ -108,7 +118,9 @@ def test_a_cluster_without_nodes_does_not_run_the_pin(seen):
     ],
 )
 def test_the_planned_class_must_be_the_only_default(seen, classes, ending):
-    seen[asked.CLASSES][:] = [item(name, annotations={DEFAULT_CLASS: flag}) for name, flag in classes.items()]
+    seen[queries.CLASSES][:] = [
+        item(name, annotations={DEFAULT_CLASS: flag}) for name, flag in classes.items()
+    ]
     [(check, status, message)] = amiss(seen)
     assert (check, status, message.endswith(ending)) == ("storage-class", "failure", True)
 
@@ -128,33 +140,35 @@ def test_the_planned_class_must_be_the_only_default(seen, classes, ending):
 def test_a_pending_claim_fails_unless_it_is_young_or_unused(seen, phase, wanted, minutes, scheduled, status):
     spec, notes = {"storageClassName": wanted} if wanted else {}, {SELECTED_NODE: "w1"} if scheduled else None
     claim = item("db/data", timedelta(minutes=minutes), notes, spec=spec, status={"phase": phase})
-    seen[asked.CLAIMS].append(claim)
+    seen[queries.CLAIMS].append(claim)
     assert statuses(seen) == ([("claims", status)] if status else [])
 
 
 @pytest.mark.parametrize("change", [{"cluster-name": "default"}, {"cluster-id": "0"}])
 def test_ciliums_name_and_id_must_be_the_plans(seen, change):
-    seen[asked.CILIUM][0]["data"] |= change
+    seen[queries.CILIUM][0]["data"] |= change
     [(check, status, message)] = amiss(seen)
     assert (check, status, message.endswith("the plan has a-fsn, id 1.")) == ("cilium", "failure", True)
 
 
 def test_a_kit_may_name_an_unmeshed_cilium():
     seen = region(clusterMeshName="", clusterMeshId=0, cilium={"helmRelease": {"name": "cilium"}})
-    seen[asked.CILIUM][0]["data"]["cluster-name"] = "theirs"
+    seen[queries.CILIUM][0]["data"]["cluster-name"] = "theirs"
     assert statuses(seen) == [("cilium", "warning")]
 
 
 @pytest.mark.parametrize(
     ("query", "check"),
-    [(asked.CILIUM, "cilium"), (asked.MESH_API, "mesh-api"), (asked.REPOSITORIES, "flux")],
+    [(queries.CILIUM, "cilium"), (queries.MESH_API, "mesh-api"), (queries.REPOSITORIES, "flux")],
 )
 def test_what_must_exist_fails_when_absent(seen, query, check):
     seen[query].clear()
     assert statuses(seen) == [(check, "failure")]
 
 
-@pytest.mark.parametrize(("query", "check"), [(asked.MESH_API, "mesh-api"), (asked.FLUX_CONTROLLERS, "flux")])
+@pytest.mark.parametrize(
+    ("query", "check"), [(queries.MESH_API, "mesh-api"), (queries.FLUX_CONTROLLERS, "flux")]
+)
 def test_a_deployment_without_a_pod_fails(seen, query, check):
     seen[query][0]["status"] = {}
     assert statuses(seen) == [(check, "failure")]
@@ -162,9 +176,9 @@ def test_a_deployment_without_a_pod_fails(seen, query, check):
 
 def test_without_flux_controllers_its_objects_and_the_kits_mesh_api_are_warnings():
     seen = region(cilium={"helmRelease": {"name": "cilium"}})
-    seen[asked.MESH_API].clear()
+    seen[queries.MESH_API].clear()
     assert statuses(seen) == [("mesh-api", "failure")]
-    seen[asked.FLUX_CONTROLLERS].clear()
+    seen[queries.FLUX_CONTROLLERS].clear()
     assert statuses(seen) == [("mesh-api", "warning"), ("flux", "warning")]
 
 
@@ -172,8 +186,8 @@ def test_flux_lists_causes_and_folds_what_only_waits_for_them(seen):
     waits = {"status": "False", "reason": "DependencyNotReady"}
     changed = reconciled("a/changed", {})
     changed["metadata"]["generation"] = 2
-    seen[asked.HELM_REPOSITORIES].append(item("a/oci", spec={"type": "oci"}))
-    seen[asked.RELEASES].extend(
+    seen[queries.HELM_REPOSITORIES].append(item("a/oci", spec={"type": "oci"}))
+    seen[queries.RELEASES].extend(
         [
             reconciled("a/one", {}, **waits),
             reconciled("a/two", {}, **waits),
@@ -195,7 +209,7 @@ def test_flux_lists_causes_and_folds_what_only_waits_for_them(seen):
 
 
 def test_changed_missing_and_extra_variables_are_named(seen):
-    live = seen[asked.KUSTOMIZATIONS][0]["spec"]["postBuild"]["substitute"]
+    live = seen[queries.KUSTOMIZATIONS][0]["spec"]["postBuild"]["substitute"]
     live |= {"EXTRA": "1", "SOVEREIGN_LB_IP": "127.0.0.9", "CLUSTER_MESH_ID": "0"}
     del live["TEAM"]
     assert [message.removeprefix("bootstrap-kit: ") for _, _, message in amiss(seen)] == [
@@ -217,9 +231,9 @@ def test_a_secret_variable_must_come_from_its_secret_and_is_never_shown():
     seen = region(gitops=healthy.SETTINGS["gitops"] | {"substitute": {"PASSWORD": Secret()}})
     assert statuses(seen) == [("variables", "failure")]
     secret = item("flux-system/sovereign-variables-bootstrap-kit", data={"PASSWORD": "aHVudGVyMg=="})
-    seen[asked.hidden_variables("bootstrap-kit")].append(secret)
+    seen[queries.hidden_variables("bootstrap-kit")].append(secret)
     assert statuses(seen) == []
-    seen[asked.KUSTOMIZATIONS][0]["spec"]["postBuild"]["substitute"]["PASSWORD"] = "hunter2"
+    seen[queries.KUSTOMIZATIONS][0]["spec"]["postBuild"]["substitute"]["PASSWORD"] = "hunter2"
     assert statuses(seen) == [("variables", "failure")]
     assert "hunter2" not in report.as_json(judge(seen))
 
@@ -228,8 +242,8 @@ def test_a_secret_variable_must_come_from_its_secret_and_is_never_shown():
 @pytest.mark.parametrize("name", ["k3s-serving", "clustermesh-apiserver-server-cert"])
 def test_a_certificate_warns_a_month_ahead(seen, name, days, status):
     data = {"tls.crt": certificate(days), "ca.crt": certificate(900), "tls.key": "AAAA"}
-    seen[asked.CERTIFICATES].append(item(f"kube-system/{name}", data=data))
-    seen[asked.CERTIFICATES].append(item("kube-system/not-ours", data={"tls.crt": certificate(-5)}))
+    seen[queries.CERTIFICATES].append(item(f"kube-system/{name}", data=data))
+    seen[queries.CERTIFICATES].append(item("kube-system/not-ours", data={"tls.crt": certificate(-5)}))
     [finding] = [finding for finding in judge(seen) if finding.check == "certificates"]
     assert (finding.status, name in finding.message) == (status or "ok", True)
 
@@ -237,16 +251,16 @@ def test_a_certificate_warns_a_month_ahead(seen, name, days, status):
 def test_an_expired_admin_certificate_is_reported_although_it_shuts_the_api(seen):
     state = replace(seen.state, kubeconfig=healthy.kubeconfig(admin_days=-2))
     expired = ("certificates", "failure", "The admin certificate expired on 2030-05-13.")
-    assert expired in amiss(replace(seen, state=state, unreachable="HTTP 401"))
+    assert expired in amiss(replace(seen, state=state, cluster="HTTP 401"))
 
 
 def test_cloud_resources_made_from_inside_are_warned_of(seen):
     address = {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}
-    seen[asked.SERVICES].append(item("a/public", spec={"type": "LoadBalancer"}, status=address))
+    seen[queries.SERVICES].append(item("a/public", spec={"type": "LoadBalancer"}, status=address))
     for driver in ("csi.hetzner.cloud", "driver.longhorn.io"):
         spec = {"csi": {"driver": driver, "volumeHandle": "42"}, "claimRef": {"namespace": "a", "name": "db"}}
-        seen[asked.VOLUMES].append(item("pvc-1", spec=spec | {"capacity": {"storage": "100Gi"}}))
-    seen[asked.SMOKE_NAMESPACES].append(item("sovereign-smoke-1"))
+        seen[queries.VOLUMES].append(item("pvc-1", spec=spec | {"capacity": {"storage": "100Gi"}}))
+    seen[queries.SMOKE_NAMESPACES].append(item("sovereign-smoke-1"))
     assert statuses(seen) == [("leftovers", "warning")] * 3
     names = [
         "a/public has a load balancer at 203.0.113.9",
@@ -270,9 +284,9 @@ def test_a_snapshot_is_old_when_two_runs_have_passed_it(schedule, hours, status)
 def test_there_may_be_no_snapshot_only_if_they_were_just_turned_on(seen):
     seen = replace(seen, snapshots=[])
     assert statuses(seen) == [("snapshots", "failure")]
-    seen[asked.SNAPSHOT_KEYS][:] = [item("kube-system/keys", age=timedelta(hours=2))]
+    seen[queries.SNAPSHOT_KEYS][:] = [item("kube-system/keys", age=timedelta(hours=2))]
     assert statuses(seen) == [("snapshots", "warning")]
-    seen[asked.SNAPSHOT_KEYS].clear()
+    seen[queries.SNAPSHOT_KEYS].clear()
     [(check, status, message)] = amiss(seen)
     assert (check, status) == ("snapshots", "failure") and "pulumi up" in message
 
@@ -284,9 +298,9 @@ def test_an_unreadable_bucket_and_a_schedule_that_never_fires_fail(seen):
 
 
 def test_the_report_links_what_is_amiss_and_fails_only_on_a_failure(seen):
-    seen[asked.FLUX_CONTROLLERS].clear()
+    seen[queries.FLUX_CONTROLLERS].clear()
     assert not report.failed(judge(seen))
-    seen[asked.CILIUM].clear()
+    seen[queries.CILIUM].clear()
     findings = judge(seen)
     assert report.failed(findings)
     links = [line.split()[1] for line in report.as_text(findings).splitlines() if " See " in line]

@@ -3,13 +3,13 @@ from datetime import timedelta
 
 import pytest
 
-from sovereign.commands.doctor import seen as asked
-from sovereign.commands.doctor.checks import judge
 from sovereign.live.kube.nodes import SERVER_ID
-from sovereign.observed.region import Server
+from sovereign.observed import queries
+from sovereign.observed.objects import name
+from sovereign.observed.resources import Server
 from sovereign.plan import labels
 from tests.commands.doctor import healthy
-from tests.commands.doctor.healthy import NOW, item
+from tests.commands.doctor.healthy import NOW, item, judge
 
 
 def region(on):
@@ -25,7 +25,7 @@ def add_service(seen, minutes=60, ip=None, annotations=None, **spec):
     spec["type"] = "LoadBalancer"
     service = item("a/web", timedelta(minutes=minutes), annotations, spec=spec, status=status)
     service["metadata"]["uid"] = "now"
-    seen[asked.SERVICES].append(service)
+    seen[queries.SERVICES].append(service)
     return seen
 
 
@@ -36,7 +36,7 @@ def event(message, minutes, uid="now"):
 
 def test_a_pending_service_fails_with_its_own_last_warning():
     seen = add_service(region(True), minutes=3)
-    seen[asked.SERVICE_EVENTS].extend([event("old", 3), event("no quota", 2), event("other", 1, "deleted")])
+    seen[queries.SERVICE_EVENTS].extend([event("old", 3), event("no quota", 2), event("other", 1, "deleted")])
     text = "a/web has had no load balancer for 3 min. Its last warning: no quota"
     assert (found(seen, "services"), found(seen, "leftovers")[0][0]) == ([("failure", text)], "ok")
 
@@ -54,7 +54,7 @@ def test_with_no_controller_the_fix_turns_ours_on():
     assert message.endswith("is not installed yet; run `pulumi up`.")
 
 
-@pytest.mark.parametrize("query", asked.WORKLOADS)
+@pytest.mark.parametrize("query", queries.WORKLOADS)
 def test_nobody_is_told_to_run_ours_beside_the_kits(query):
     seen = add_service(region(False))
     pod = {"spec": {"containers": [{"image": "hetznercloud/hcloud-cloud-controller-manager:v1"}]}}
@@ -103,9 +103,9 @@ def test_only_a_balancer_that_destroy_leaves_is_a_leftover(on, given, status):
 )
 def test_a_node_in_use_that_names_a_lost_server_is_warned_of(on, adopted, listed, statuses):
     seen = region(on)
-    cp1 = seen[asked.NODES][0]
+    cp1 = seen[queries.NODES][0]
     cp1["spec"] = {"providerID": "hcloud://1"}
     cp1["metadata"]["annotations"] = {SERVER_ID: adopted} if adopted else {}
-    servers = [Server("Server", listed, asked.name(cp1), {labels.REGION: "fsn1"}, "cpx22", 80, "")]
-    seen = replace(seen, servers=servers if listed else "Hetzner did not answer.")
+    servers = [Server("Server", listed, name(cp1), {labels.REGION: "fsn1"}, "cpx22", 80, "")]
+    seen = healthy.with_servers(seen, servers) if listed else replace(seen, project="Hetzner did not answer.")
     assert [status for status, _ in found(seen, "provider-ids")] == statuses

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from sovereign.commands.doctor import seen as asked
 from sovereign.commands.doctor import smoke
+from sovereign.observed import queries
 from tests.commands.doctor import healthy
 from tests.commands.doctor.world import World, environment
 from tests.live.loopback import Answer, dead, serve
@@ -115,7 +115,7 @@ def test_the_smoke_test_passes_and_leaves_nothing(build):
 def test_where_no_pod_can_run_nothing_is_made_dialled_or_passed(build):
     world = build()
     for fake in world.regions.values():
-        fake.seen[asked.SCHEDULER].clear()
+        fake.seen[queries.SCHEDULER].clear()
     assert world.smoke() == {"fsn1": NOT_RUN, "hel1": NOT_RUN}
     assert world.fetched == []
     assert {request.method for fake in world.regions.values() for request in fake.requests} == {"GET"}
@@ -124,7 +124,7 @@ def test_where_no_pod_can_run_nothing_is_made_dialled_or_passed(build):
 @pytest.mark.parametrize(("others", "status"), [([], "not run"), ([{"location": "nbg1"}], "warning")])
 def test_the_mesh_is_not_proved_while_a_peer_cannot_take_part(build, others, status):
     world = build(regions=[*healthy.SETTINGS["regions"], *others])
-    world.regions["hel1"].seen[asked.SCHEDULER].clear()
+    world.regions["hel1"].seen[queries.SCHEDULER].clear()
     assert world.smoke()["fsn1"] == PASSED | {"mesh": status}
 
 
@@ -179,7 +179,7 @@ def test_a_namespace_that_stays_is_a_failure_with_the_command(build, monkeypatch
 
 def test_with_the_controller_a_service_is_proved_and_deleted(build):
     world = build(cloudController=True)
-    world.regions["hel1"].seen[asked.SCHEDULER].clear()
+    world.regions["hel1"].seen[queries.SCHEDULER].clear()
     assert world.smoke() == {
         "fsn1": PASSED | {"service": "ok", "mesh": "not run"},
         "hel1": NOT_RUN | {"service": "not run"},
@@ -192,7 +192,9 @@ def test_a_service_with_no_balancer_or_the_wrong_page_fails_and_is_deleted(build
     world = build(cloudController=True)
     waiting, wrong = world.regions.values()
     waiting.pods["balanced"] = {}
-    waiting.seen[asked.SERVICE_EVENTS].append(healthy.item("a/e", involvedObject={}, message="limit reached"))
+    waiting.seen[queries.SERVICE_EVENTS].append(
+        healthy.item("a/e", involvedObject={}, message="limit reached")
+    )
     wrong.backend = lambda service: "somebody else's page"
     assert [steps["service"] for steps in world.smoke().values()] == ["failure"] * 2
     assert "limit reached" in world.message("fsn1", "smoke-service")
@@ -203,10 +205,10 @@ def test_a_service_with_no_balancer_or_the_wrong_page_fails_and_is_deleted(build
 # The real command, with only the reading of Pulumi's state replaced.
 COMMAND = """
 import pickle, sys, types
-from sovereign import cli
-from sovereign.doctor import settings, smoke
+from sovereign.commands import cli
+from sovereign.commands.doctor import settings, smoke
 from sovereign.live import state
-from tests.doctor import healthy
+from tests.commands.doctor import healthy
 
 settings._with_secrets = lambda plan: plan
 smoke.HTTP_PORT, regions = pickle.load(sys.stdin.buffer)
@@ -230,7 +232,7 @@ def command(world, *words):
 @pytest.mark.parametrize("failures", [0, 1])
 def test_the_command_prints_only_json_and_exits_1_on_a_failure(build, failures):
     world = build()
-    del world.regions["hel1"].seen[asked.CILIUM][:failures]
+    del world.regions["hel1"].seen[queries.CILIUM][:failures]
     with command(world, "--json", "--smoke") as process:
         out, _ = process.communicate(timeout=120)
     assert (process.returncode, json.loads(out)["counts"]["failure"]) == (failures, failures)

@@ -10,13 +10,14 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from sovereign.commands.doctor import gather
-from sovereign.commands.doctor.checks import judge
 from sovereign.live import state
 from sovereign.live.hetzner import client
 from sovereign.observed.stack import REGION_TYPE, CloudAccess
+from sovereign.plan import labels
 from tests.commands.cli.fake_pulumi import FakePulumi, deployment
 from tests.commands.doctor import healthy
-from tests.commands.doctor.healthy import REFUSAL, server
+from tests.commands.doctor.healthy import judge
+from tests.live.hetzner.bodies import REFUSAL, server
 from tests.live.loopback import Answer, dead, serve
 
 REGION = healthy.plan().regions[0]
@@ -28,6 +29,8 @@ def listing(*servers):
     """One server to a page."""
 
     def answer(request):
+        if (kind := urlsplit(request.path).path.rpartition("/")[2]) != "servers":
+            return Answer(200, json.dumps({kind: []}))
         page = int(parse_qs(urlsplit(request.path).query)["page"][0])
         meta = {"pagination": {"next_page": page + 1 if page < len(servers) else None}}
         return Answer(200, json.dumps({"servers": servers[page - 1 : page], "meta": meta}))
@@ -38,27 +41,32 @@ def listing(*servers):
 @pytest.fixture
 def check(monkeypatch):
     def run(url, token="stored", unreachable=None):
-        seen = replace(healthy.evidence(REGION), unreachable=unreachable)
+        seen = healthy.evidence(REGION)
 
-        async def look(*_):
-            return seen
+        async def read_cluster(*_):
+            return unreachable or seen.cluster, []
 
-        monkeypatch.setattr(gather, "look", look)
+        monkeypatch.setattr(gather, "_cluster", read_cluster)
         monkeypatch.setenv("HCLOUD_ENDPOINT", url)
         states = {"fsn1": replace(seen.state, cloud=CloudAccess(token, None, "ours", frozenset("123")))}
-        [found] = asyncio.run(gather.look_at_all([REGION], "prod", states))
+        found, _ = asyncio.run(gather.look_at_all(healthy.plan(), "prod", states))
         return [(f.status, f.message) for f in judge(found) if f.check == "nodes"]
 
     return run
 
 
 def test_it_lists_the_stacks_servers_page_by_page_and_leaves_other_regions_alone(check):
-    with serve(listing(server(1, CP1), server(9, "far", "hel1"), server(2, W1))) as (url, requests):
+    with serve(
+        listing(
+            server(1, CP1),
+            server(9, "far", "hel1"),
+            server(2, W1),
+            server(8, "theirs", labels={labels.OWNER: "other", labels.REGION: "fsn1"}),
+        )
+    ) as (url, requests):
         assert check(url) == [PASSED]
-    asked = [
-        (parse_qs(urlsplit(r.path).query)["label_selector"], r.headers["Authorization"]) for r in requests
-    ]
-    assert asked == [(["sovereign/owner=ours"], "Bearer stored")] * 3
+    asked = [r.headers["Authorization"] for r in requests if r.path.startswith("/servers")]
+    assert asked == ["Bearer stored"] * 4
 
 
 @pytest.mark.parametrize("unreachable", [None, "no answer"])

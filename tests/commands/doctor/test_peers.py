@@ -8,11 +8,11 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from wsproto import ConnectionType, WSConnection, events
 
-from sovereign.commands.doctor import peers
-from sovereign.commands.doctor import seen as asked
-from sovereign.commands.doctor.checks import judge
+from sovereign.live.kube import mesh as cilium
 from sovereign.live.kube.client import connect
+from sovereign.observed import queries
 from tests.commands.doctor import healthy
+from tests.commands.doctor.healthy import judge
 
 REGION = healthy.plan().regions[0]
 CP1, W1 = (server.name for server in REGION.servers)
@@ -40,7 +40,7 @@ def check(pods=None, calls=None, **replies):
     replies = {"mesh": prints([UP]), "cilium_0": agent(UP), "cilium_1": agent(UP)} | replies
     seen = healthy.evidence(REGION)
     if pods is not None:
-        seen[asked.CILIUM_PODS][:] = pods
+        seen[queries.CILIUM_PODS][:] = pods
 
     async def answer(reader, writer):
         head = await reader.readuntil(b"\r\n\r\n")
@@ -67,7 +67,7 @@ def check(pods=None, calls=None, **replies):
         async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             async with connect(healthy.kubeconfig(url)) as cluster, asyncio.timeout(20):
-                return await peers.ask(cluster, seen[asked.CILIUM_PODS])
+                return await cilium.ask(cluster, seen[queries.CILIUM_PODS])
 
     found = judge(replace(seen, mesh=asyncio.run(ask())))
     return [(f.status, f.message) for f in found if f.check == "mesh-peers"]
@@ -129,19 +129,19 @@ EXIT_1 = failure(reason="NonZeroExitCode", details={"causes": [{"reason": "ExitC
 )
 def test_a_pod_that_gives_no_answer_is_neither_a_pass_nor_a_failure(monkeypatch, reply, reason):
     if reply == SILENCE:
-        monkeypatch.setattr(peers, "SECONDS", 2)
+        monkeypatch.setattr(cilium, "SECONDS", 2)
     [(status, message)] = check(mesh=reply)
     assert status == "unknown" and reason in message
 
 
 def test_many_agents_with_one_fault_make_one_short_finding():
-    pods = [healthy.pod("cilium-0", f"n{i}", peers.AGENT) for i in range(5)]
+    pods = [healthy.pod("cilium-0", f"n{i}", cilium.AGENT) for i in range(5)]
     [(_, message)] = check(pods, cilium_0=agent())
     assert message.startswith("cilium-agent on n0, n1, n2 and 2 more is")
 
 
 def test_without_a_running_pod_nothing_is_claimed():
-    evicted, leaving = (healthy.pod("mesh", CP1, peers.CACHE) for _ in range(2))
+    evicted, leaving = (healthy.pod("mesh", CP1, cilium.CACHE) for _ in range(2))
     evicted["status"]["phase"] = "Failed"
     leaving["metadata"]["deletionTimestamp"] = healthy.NOW.isoformat()
     assert check([]) == check([evicted, leaving]) == [("not run", "The cluster has no Cilium pod to ask.")]

@@ -9,8 +9,9 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from sovereign.observed.stack import CloudAccess
-from tests.commands.doctor.healthy import REFUSAL, server
 from tests.commands.doctor.world import World
+from tests.live.hetzner import bodies
+from tests.live.hetzner.bodies import REFUSAL, server
 from tests.live.loopback import Answer, serve
 
 THREE = {"count": 3, "locations": ["fsn1", "nbg1", "hel1"]}
@@ -35,12 +36,16 @@ class Project:
         self.world = world = World(stack, monkeypatch, **SETTINGS | changes)
         self.refused = ()
         self.gateway = server(90, "a-gateway") | {"labels": {}}
-        self.network = {"name": "a-net", "routes": [{"destination": "0.0.0.0/0", "gateway": self.next_hop}]}
+        self.network = {
+            "id": 2,
+            "name": "a-net",
+            "routes": [{"destination": "0.0.0.0/0", "gateway": self.next_hop}],
+        }
         nodes = [server(1, s.name, r.name) for r in world.plan.regions for s in r.servers]
         self.held = {
             "servers": [*nodes, self.gateway],
-            "networks": [{"name": "other", "routes": []}, self.network],
-            "zones": [{"id": 7, "name": "example.com"}],
+            "networks": [{"id": 1, "name": "other", "routes": []}, self.network],
+            "zones": [{"id": 7, "name": "example.com", "mode": "primary"}],
             "load_balancers": [],
             "rrsets": [record("@", "MX", "10 mail.example.com.")],
         }
@@ -48,8 +53,7 @@ class Project:
             ("fsn1", "a-lb", ("a", "fsn1.a"), "k8s.a", 1),
             ("hel1", "a-hel1-lb", ("hel1.a",), "k8s.hel1.a", 2),
         ):
-            net = {"ipv4": {"ip": f"192.0.2.{n}"}, "ipv6": {"ip": f"2001:db8::{n}"}}
-            self.held["load_balancers"].append({"name": balancer, "public_net": net})
+            self.held["load_balancers"].append(bodies.balancer(n, balancer, f"192.0.2.{n}", f"2001:db8::{n}"))
             for each in (*domains, *(f"*.{domain}" for domain in domains)):
                 self.held["rrsets"] += [
                     record(each, "A", f"192.0.2.{n}"),
@@ -71,7 +75,7 @@ class Project:
         kind, query = url.path.rpartition("/")[2], parse_qs(url.query)
         if kind in self.refused:
             return REFUSAL
-        found = [each for each in self.held[kind] if each["name"] in query.get("name", [each["name"]])]
+        found = self.held.get(kind, [])
         page = int(query["page"][0])
         meta = {"pagination": {"next_page": page + 1 if 5 * page < len(found) else None}}
         return Answer(200, json.dumps({kind: found[5 * page - 5 : 5 * page], "meta": meta}))

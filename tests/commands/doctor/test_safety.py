@@ -6,8 +6,8 @@ from datetime import timedelta
 import pytest
 
 from sovereign import sentinel
-from sovereign.commands.doctor import seen as asked
 from sovereign.live.kube.nodes import ENCRYPTION
+from sovereign.observed import queries
 from sovereign.plan import loading
 from sovereign.render.kube import CONTROL_PLANE
 from tests.commands.doctor import healthy
@@ -19,7 +19,7 @@ FOLLOWED = {"encryptPodTraffic": True, "loadBalancer": {"proxyProtocol": True}}
 
 def waiting(days, boot="now", **note):
     seen = region()
-    node = seen[asked.NODES][1]
+    node = seen[queries.NODES][1]
     node["status"]["nodeInfo"]["bootID"] = "now"
     note |= {"since": sentinel.stamp(healthy.NOW - timedelta(days=days)), "boot": boot}
     node["metadata"]["annotations"] = {sentinel.WAITING: json.dumps(note)}
@@ -42,7 +42,7 @@ def test_a_node_that_has_waited_for_seven_days_is_named_with_what_blocks_it(note
 
 def older(mark="", **settings):
     seen = healthy.evidence(loading.following(healthy.plan(**ALONE | settings), {"fsn1": {}}).primary)
-    server = seen[asked.NODES][0]["metadata"]
+    server = seen[queries.NODES][0]["metadata"]
     server["labels"] |= {CONTROL_PLANE: "true"}
     server["annotations"] = {ENCRYPTION: mark}
     return seen

@@ -4,15 +4,16 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from sovereign.commands.doctor import gateway, peers
-from sovereign.commands.doctor import seen as asked
-from sovereign.commands.doctor.checks import judge
-from sovereign.commands.doctor.seen import MeshStatus
-from sovereign.observed.region import Server
+from sovereign.commands.doctor import gateway
+from sovereign.live.kube import mesh as cilium
+from sovereign.observed import queries
+from sovereign.observed.cluster import MeshStatus
+from sovereign.observed.resources import Server
 from sovereign.plan import labels
 from sovereign.render import topics
 from sovereign.render.inputs import stand_in
 from tests.commands.doctor import healthy
+from tests.commands.doctor.healthy import judge
 
 WEB = {"size": "cx33", "fallbackSizes": ["cpx32"], "autoscale": {"min": 1, "max": 2}}
 SOLD_OUT = "could not create server type cx33 in region fsn1: error during placement (resource_unavailable)"
@@ -42,10 +43,10 @@ def cluster(*states):
         node["metadata"]["labels"] = {**FIRST.pool.labels, **digests}
         node["status"]["conditions"][0]["status"] = str(state == "ready")
         if state != "unjoined":
-            seen[asked.NODES].append(node)
+            seen[queries.NODES].append(node)
         if state != "deleted":
             servers.append(server(f"web-{number}", {labels.NODE_GROUP: FIRST.name}, manager="autoscaler"))
-    return replace(seen, servers=servers)
+    return healthy.with_servers(seen, servers)
 
 
 def amiss(seen):
@@ -53,7 +54,7 @@ def amiss(seen):
 
 
 def report(seen, text):
-    seen[asked.SCALING_STATUS].append(healthy.item("kube-system/status", data={"status": text}))
+    seen[queries.SCALING_STATUS].append(healthy.item("kube-system/status", data={"status": text}))
     return seen
 
 
@@ -84,7 +85,7 @@ def test_nodes_that_come_and_go_are_no_fault(second, text):
 
 
 def test_the_nodes_are_counted_while_hetzner_cannot_be_asked():
-    assert amiss(replace(cluster("ready", "new"), servers="No token.")) == []
+    assert amiss(replace(cluster("ready", "new"), project="No token.")) == []
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_an_earlier_failure_is_read_from_the_events():
     seen, text = cluster("ready"), f"Scale-up failed for group {FIRST.name}: {SOLD_OUT}"
     for reason in ("FailedToScaleUpGroup", "ScaleDownFailed"):
         age = timedelta(minutes=len(reason))
-        seen[asked.SCALING_EVENTS].append(healthy.item("kube-system/e", age, reason=reason, message=text))
+        seen[queries.SCALING_EVENTS].append(healthy.item("kube-system/e", age, reason=reason, message=text))
     assert amiss(seen) == [
         ("autoscaling", "warning", f"web failed to get a cx33 in fsn1, 20 min ago: {text}")
     ]
@@ -122,7 +123,7 @@ def test_a_status_in_another_form_is_unknown(text):
 @pytest.mark.parametrize(("topic", "status"), [(topics.SSH, "failure"), (topics.IMAGE, "warning")])
 def test_the_settings_check_covers_working_nodes(topic, status):
     seen = cluster("ready", "new")
-    for node in seen[asked.NODES][-2:]:
+    for node in seen[queries.NODES][-2:]:
         node["metadata"]["labels"][topic] = "old"
     [(check, found, message)] = amiss(seen)
     assert (check, found, "web-0" in message, "web-1" in message) == ("settings", status, True, False)
@@ -130,14 +131,14 @@ def test_the_settings_check_covers_working_nodes(topic, status):
 
 def test_the_versions_check_covers_working_nodes():
     seen = cluster("ready")
-    seen[asked.NODES][-1]["status"]["nodeInfo"]["kubeletVersion"] = "v1.35.1+k3s1"
+    seen[queries.NODES][-1]["status"]["nodeInfo"]["kubeletVersion"] = "v1.35.1+k3s1"
     assert [each[:2] for each in amiss(seen)] == [("versions", "failure")]
 
 
 @pytest.mark.parametrize(("state", "faults"), [("new", []), ("ready", [("mesh-peers", "failure")])])
 def test_a_new_node_need_not_have_reached_the_mesh(state, faults):
     seen = cluster(state)
-    seen = replace(seen, mesh=[*seen.mesh, MeshStatus(peers.AGENT, "web-0", {})])
+    seen = replace(seen, mesh=[*seen.mesh, MeshStatus(cilium.AGENT, "web-0", {})])
     assert [each[:2] for each in amiss(seen)] == faults
 
 

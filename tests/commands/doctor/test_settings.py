@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from sovereign.commands.doctor import seen as asked
 from sovereign.commands.doctor import settings
-from sovereign.commands.doctor.checks import judge
 from sovereign.errors import SovereignError
 from sovereign.live import pulumi_cli, state
 from sovereign.live.kube.nodes import SETTINGS_PENDING
+from sovereign.observed import queries
 from sovereign.observed.stack import REGION_TYPE
 from sovereign.render import topics
 from tests.commands.cli.fake_pulumi import FakePulumi
 from tests.commands.doctor import healthy
+from tests.commands.doctor.healthy import judge
 
 CP1, W1 = (server.name for server in healthy.plan().regions[0].servers)
 KEYS = [f"ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{letter * 43}" for letter in "AB"]
@@ -54,14 +54,14 @@ def test_a_node_that_lacks_a_setting_fails(before, after, words, names):
 
 def test_a_delivery_with_an_unknown_outcome_fails():
     seen = edited({}, {})
-    seen[asked.NODES][1]["metadata"]["annotations"] = {SETTINGS_PENDING: topics.SSH}
+    seen[queries.NODES][1]["metadata"]["annotations"] = {SETTINGS_PENDING: topics.SSH}
     assert found(seen) == [lacks("SSH keys", W1)]
 
 
 def test_a_node_that_is_down_must_come_back_first():
     seen = edited({}, {})
-    seen[asked.NODES][1]["metadata"]["labels"][topics.SSH] = "old"
-    seen[asked.NODES][1]["status"]["conditions"].clear()
+    seen[queries.NODES][1]["metadata"]["labels"][topics.SSH] = "old"
+    seen[queries.NODES][1]["status"]["conditions"].clear()
     [(status, message)] = found(seen)
     assert status == "failure" and message.endswith(f"so bring back {W1}.")
 
@@ -74,7 +74,7 @@ def test_an_old_image_is_a_warning():
 def test_nothing_is_claimed_without_digests_or_nodes():
     seen = edited({}, {})
     assert found(replace(seen, digests="locked")) == [("unknown", "locked")]
-    seen[asked.NODES].clear()
+    seen[queries.NODES].clear()
     assert found(seen) == [("unknown", "No planned node has joined.")]
 
 
@@ -83,7 +83,7 @@ def test_nothing_is_claimed_without_digests_or_nodes():
 )
 def test_a_failed_installation_of_packages_fails(error, end):
     seen = edited({}, {})
-    seen[asked.NODES][1]["metadata"]["annotations"] = {"sovereign/packages-failed": error}
+    seen[queries.NODES][1]["metadata"]["annotations"] = {"sovereign/packages-failed": error}
     [(status, message)] = found(seen, "packages")
     assert status == "failure" and message.startswith(W1) and message.endswith(end)
 

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
 from sovereign.commands.doctor import examine, settings, smoke
-from sovereign.commands.doctor import seen as asked
 from sovereign.live.kube.client import KubeClient, path_of
+from sovereign.observed import queries
 from tests.commands.doctor import healthy
 from tests.live.loopback import Answer, serve
 
@@ -47,8 +47,8 @@ class FakeRegion:
         elif url.path != "/readyz":
             fields = parse_qs(url.query).get("fieldSelector", [""])[0]
             if url.path.endswith("/events") and "/sovereign-smoke-" in url.path:
-                return reply({"items": self.seen[asked.SERVICE_EVENTS]})
-            for query, items in self.seen.answers.items():
+                return reply({"items": self.seen[queries.SERVICE_EVENTS]})
+            for query, items in self.seen.cluster.answers.items():
                 metadata = {"namespace": query.namespace, "name": None}
                 path = path_of({"apiVersion": query.api_version, "kind": query.kind, "metadata": metadata})
                 if (path, query.fields) == (url.path, fields):
@@ -91,7 +91,7 @@ class World:
         monkeypatch.setattr(smoke, "HTTP_PORT", urlsplit(url).port)
         self.states = {}
         for name, fake in self.regions.items():
-            for kit in fake.seen[asked.KUSTOMIZATIONS]:
+            for kit in fake.seen[queries.KUSTOMIZATIONS]:
                 kit["spec"]["postBuild"]["substitute"]["SOVEREIGN_LB_IP"] = "127.0.0.1"
             kubeconfig = healthy.kubeconfig(fake.url)
             self.states[name] = replace(fake.seen.state, kubeconfig=kubeconfig, load_balancer_ip="127.0.0.1")

@@ -5,6 +5,7 @@ import pytest
 from sovereign.components.sweeper import SweeperProvider
 from sovereign.errors import SovereignError
 from sovereign.live.hetzner.client import GoneError, HetznerClient
+from sovereign.observed.resources import Resource
 from sovereign.plan import labels
 from sovereign.sandbox.client import TOKEN
 from tests.live.kube.fake import run
@@ -126,5 +127,5 @@ def test_a_deletion_ends_only_when_the_resource_is_gone():
             if len(calls) > 3:
                 raise GoneError("not found")
 
-    run(Slow(TOKEN, "http://127.0.0.1:1").delete("servers", "a", 1))
+    run(Slow(TOKEN, "http://127.0.0.1:1").delete(Resource("Server", "1", "a", {})))
     assert calls == ["DELETE", "GET", "GET", "GET"]

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import re
 import selectors
 
 from sovereign.errors import Source
@@ -78,30 +79,29 @@ class Fake(KubeClient):
         return {}
 
     def _list(self, path, query):
-        node = query.get("fieldSelector", "").removeprefix("spec.nodeName=")
+        field, _, value = query.get("fieldSelector", "").partition("=")
+        part, _, key = field.partition(".")
         items = [
             body
             for place, body in self.objects.items()
-            if place.rpartition("/")[0] == path or (path.endswith("/pods") and body["kind"] == "Pod")
-            if not node or body["spec"]["nodeName"] == node
+            if path in (holder := place.rpartition("/")[0], re.sub("/namespaces/[^/]+", "", holder))
+            or (path.endswith("/pods") and body["kind"] == "Pod")
+            if not field or body[part][key] == value
         ]
         if not items:
             raise ApiError("not found", 404)
         return {"items": items}
 
 
-def actions(cluster, region, cloud=None):
+def actions(cluster, region, hetzner=None):
     """Each server's id is its name. The warnings are kept in `cluster.warnings`."""
-
-    async def open_cloud():
-        return cloud
 
     async def ids():
         return {server.name: server.name for server in region.servers}
 
     cluster.warnings = []
     return LiveActions(
-        region, Source(), cluster, open_cloud, ids, list, False, print, cluster.warnings.append
+        region, Source(), "prod", False, cluster, hetzner, ids, list, None, print, cluster.warnings.append
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from sovereign.render.kube import make
+from sovereign.update import steps as do
 from tests.live.kube.fake import Fake, actions, run
 from tests.render.support import plan_of
 
@@ -15,7 +16,7 @@ def coredns(replicas=1, labels=BY_K3S):
 
 def synced(shape, *bodies):
     cluster = Fake(*bodies)
-    run(actions(cluster, plan_of({"location": "fsn1", **shape}).primary).sync(()))
+    run(actions(cluster, plan_of({"location": "fsn1", **shape}).primary).take(do.Sync()))
     return cluster
 
 

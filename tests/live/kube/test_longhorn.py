@@ -2,6 +2,7 @@ import pytest
 
 from sovereign.errors import SovereignError
 from sovereign.render.kube import make
+from sovereign.update import steps as do
 from tests.live.kube.fake import Fake, actions, node, pod, run
 from tests.review.world import P, plan_of, stack
 
@@ -20,7 +21,7 @@ def cluster_with(*bodies):
 def test_a_removed_nodes_replicas_and_disk_are_forgotten_and_no_others():
     replicas = (longhorn("Replica", f"on-{w.number}", spec={"nodeID": w.name}) for w in (W1, W2))
     cluster = cluster_with(*replicas, longhorn("Node", W1.name, spec={"allowScheduling": True}))
-    run(actions(cluster, REGION).forget([W1.name]))
+    run(actions(cluster, REGION).take(do.Forget([W1.name])))
     assert cluster.writes == [
         ("DELETE", W1.name),
         ("PATCH", W1.name),
@@ -33,7 +34,7 @@ def test_a_removed_nodes_replicas_and_disk_are_forgotten_and_no_others():
 def test_no_node_is_taken_out_while_a_volume_can_still_regain_a_replica(replicas):
     volume = longhorn("Volume", "db", spec={"numberOfReplicas": replicas}, status={"robustness": "degraded"})
     cluster = cluster_with(volume)
-    waiting = actions(cluster, REGION).wait_replicas([W1.name])
+    waiting = actions(cluster, REGION).take(do.WaitReplicas([W1.name]))
     if replicas <= len(REGION.servers):
         with pytest.raises(SovereignError, match=f"before changing {P}-w1: still degraded: db"):
             run(waiting)

@@ -4,7 +4,7 @@ import pytest
 
 from sovereign.errors import SovereignError
 from sovereign.live.kube import nodes
-from sovereign.observed.region import Node
+from sovereign.observed.cluster import Node
 from sovereign.plan import PoolPlan, labels
 from sovereign.plan.model import Version
 from tests.live.kube.fake import Fake, merged, node, run

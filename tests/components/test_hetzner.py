@@ -1,0 +1,33 @@
+"""A run reads the project of its provider, and no other."""
+
+import pulumi
+import pulumi_hcloud as hcloud
+import pytest
+
+from sovereign.components import hetzner, sdk
+from sovereign.live.hetzner.client import HetznerClient
+from tests.components.mocks import run
+
+
+@pytest.mark.parametrize(
+    ("provider", "setting", "environment", "argument", "read_with"),
+    [
+        (None, "setting", "environment", "argument", "setting"),
+        (None, None, "environment", "argument", "environment"),
+        ({"token": "provider"}, "setting", "environment", "argument", "provider"),
+        ({}, "setting", "environment", "argument", "environment"),
+        ({}, "setting", None, "argument", "argument"),
+    ],
+)
+def test_the_token_is_the_one_that_the_provider_takes(
+    monkeypatch, provider, setting, environment, argument, read_with
+):
+    def program():
+        own = [] if provider is None else [hcloud.Provider("own", **provider)]
+        parent = pulumi.ComponentResource("a:b:C", "c", None, pulumi.ResourceOptions(providers=own))
+        client = hetzner.Access(parent, argument).client
+        return {"token": type(client) is HetznerClient and client.token}
+
+    monkeypatch.setattr(sdk, "installed_mocks", lambda: None)
+    monkeypatch.setenv("HCLOUD_TOKEN", environment or "")
+    assert run(program, config={"hcloud:token": setting} if setting else {}).outputs == {"token": read_with}

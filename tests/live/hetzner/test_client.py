@@ -1,0 +1,85 @@
+"""Hetzner's API, with a server on loopback that fails as it is told to."""
+
+import asyncio
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+
+from sovereign.errors import SovereignError
+from sovereign.live.hetzner import client
+from sovereign.live.hetzner.client import HetznerClient, TokenError
+from sovereign.observed.resources import Resource
+from tests.live.loopback import Answer, serve
+
+
+def error(status, code):
+    return Answer(status, json.dumps({"error": {"code": code, "message": "not now"}}))
+
+
+PASSING = {
+    "503": error(503, "unavailable"),
+    "a proxy's page": Answer(503, "<html>Service Unavailable</html>"),
+    "maintenance": error(403, "maintenance"),
+    "429": error(429, "rate_limit_exceeded"),
+    "locked": error(423, "locked"),
+    "no answer": None,
+}
+OFF = Answer(200, json.dumps({"server": {"status": "off", "locked": False}}))
+ON = Answer(200, json.dumps({"server": {"status": "running", "locked": False}}))
+
+
+def played(answers, work):
+    """Returns the result of the work, and the requests that it made."""
+    left = list(answers)
+    with serve(lambda _: left.pop(0) if left[1:] else left[0]) as (url, requests):
+        return asyncio.run(work(HetznerClient("token", url))), requests
+
+
+@pytest.mark.parametrize("failure", PASSING.values(), ids=PASSING)
+def test_a_wait_outlasts_a_failure_that_may_pass(failure):
+    _, requests = played([OFF, failure, OFF, Answer(201, "{}"), ON], lambda api: api.power_on("cp1", "7"))
+    assert [each.method for each in requests] == ["GET", "POST", "GET", "POST", "GET"]
+
+
+def test_a_shutdown_that_hetzner_cannot_report_on_does_not_cut_the_power():
+    answers = [ON, Answer(201, "{}"), PASSING["503"], OFF]
+    _, requests = played(answers, lambda api: api.power_off("cp1", "7"))
+    assert [each.path for each in requests if each.method == "POST"] == ["/servers/7/actions/shutdown"]
+
+
+def test_a_deletion_is_asked_for_again_after_a_rate_limit():
+    answers = [PASSING["429"], Answer(204, ""), error(404, "not_found")]
+    _, requests = played(answers, lambda api: api.delete(Resource("Server", "7", "w1", {})))
+    assert [each.method for each in requests] == ["DELETE", "DELETE", "GET"]
+
+
+def test_a_listing_goes_on_from_the_page_that_failed():
+    def page(number, following):
+        return Answer(
+            200, json.dumps({"servers": [number], "meta": {"pagination": {"next_page": following}}})
+        )
+
+    found, requests = played([page(1, 2), PASSING["429"], page(2, None)], lambda api: api.list_of("/servers"))
+    assert found == [1, 2]
+    assert [parse_qs(urlsplit(each.path).query)["page"] for each in requests] == [["1"], ["2"], ["2"]]
+
+
+def test_a_failure_that_does_not_pass_ends_the_wait_at_its_deadline_and_is_named(monkeypatch):
+    monkeypatch.setattr(client, "LIST_SECONDS", 2)
+    with pytest.raises(
+        SovereignError, match=r"Waited 2 s for Hetzner to list its servers: .*\(maintenance\)"
+    ):
+        played([PASSING["maintenance"]], lambda api: api.list_of("/servers"))
+
+
+@pytest.mark.parametrize(("status", "code"), [(401, "unauthorized"), (403, "token_readonly")])
+def test_a_refusal_ends_a_wait_at_once(status, code):
+    with pytest.raises(SovereignError, match=f"^Hetzner answered .*{code}"):
+        played([error(status, code), ON], lambda api: api.power_on("cp1", "7"))
+
+
+def test_a_token_with_a_line_break_is_neither_sent_nor_shown(no_hetzner):
+    with pytest.raises(TokenError) as caught:
+        asyncio.run(HetznerClient("hunter2\n", no_hetzner).list_of("/servers"))
+    assert "hunter2" not in str(caught.value)
