@@ -1,15 +1,12 @@
 """Rebuilds nodes: finds the servers that the operator means, and runs `pulumi up` until all are new."""
 
-import os
 import re
 import shlex
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from sovereign import plan as planning
-from sovereign import tools
 from sovereign.config import project
 from sovereign.errors import InputError, SovereignError
 from sovereign.live import interrupts, pulumi_cli, state
@@ -109,12 +106,11 @@ class Rebuild:
         return ", ".join([*self.left, *(["any outdated nodes"] if self.outdated else [])])
 
     def _up(self, flags: Sequence[str]) -> None:
-        parallel = max(LEAST_PARALLEL, len(self.servers))
-        command = [str(tools.preferred("pulumi")), "up", *self._stack_flag, f"--parallel={parallel}", *flags]
-        environment = os.environ | {REPLACE_VARIABLE: " ".join(self._words)}
+        flags = [f"--parallel={max(LEAST_PARALLEL, len(self.servers))}", *flags]
+        environment = {REPLACE_VARIABLE: " ".join(self._words)}
         try:
             with interrupts.deferred():
-                code = subprocess.run(command, env=environment, check=False).returncode
+                code = pulumi_cli.in_terminal("up", *flags, stack=self.stack, environment=environment)
                 self._read_progress()
         except KeyboardInterrupt:
             raise interrupts.StoppedError(self._stop("Interrupted.")) from None
@@ -131,10 +127,6 @@ class Rebuild:
         self.left = [name for name in self.left if name not in built]
 
     @property
-    def _stack_flag(self) -> list[str]:
-        return ["--stack", self.stack] if self.stack else []
-
-    @property
     def _words(self) -> list[str]:
         return [*self.left, *([REPLACE_OUTDATED] if self.outdated else [])]
 
@@ -142,7 +134,8 @@ class Rebuild:
         # With every server rebuilt, naming one again would rebuild it again.
         command = ["sovereign", "replace"] if self._words else ["pulumi", "up"]
         left = f" Not rebuilt: {', '.join(self.left)}." if self.left else ""
-        return f"{cause}{left}\n  To resume: {shlex.join([*command, *self._stack_flag, *self._words])}"
+        again = shlex.join([*command, *pulumi_cli.stack_flag(self.stack), *self._words])
+        return f"{cause}{left}\n  To resume: {again}"
 
 
 def _built(before: Mapping[str, ServerState], after: Mapping[str, ServerState]) -> list[str]:

@@ -7,7 +7,6 @@ import secrets
 import shlex
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,19 +20,16 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from sovereign import pins, tools
+from sovereign import pins
 from sovereign.config import stackfile
 from sovereign.errors import InputError, Source, SovereignError
-from sovereign.live import interrupts
+from sovereign.live import interrupts, pulumi_cli
 from sovereign.live.hetzner.client import HetznerClient
 from sovereign.live.waiting import until
 from sovereign.plan import cost, labels, loading
 
 STACK = "trial"
 STEP_SECONDS = 3600
-# How long a command may take to stop in order, before it is killed.
-STOP_SECONDS = 600
-POLL_SECONDS = 0.2
 # Hetzner bills each started hour, and reaches a month's price after about this many.
 HOURS_A_MONTH = 624
 _SIZES = {"size": "cx23", "fallbackSizes": ["cpx22"]}
@@ -157,7 +153,7 @@ class Trial:
         return code
 
     def _prepare(self) -> None:
-        self._pulumi = str(tools.preferred("pulumi"))
+        self._pulumi = pulumi_cli.program()
         try:
             self._folder = Path(tempfile.mkdtemp(prefix="sovereign-trial-"))
             (self._folder / "state").mkdir()
@@ -231,26 +227,16 @@ class Trial:
             **self._own_variables(),
             "HCLOUD_TOKEN": self._token,
         }
-        pipes: dict[str, Any] = {
-            "stdin": subprocess.DEVNULL,
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.PIPE,
-        }
         command, what = [*start, *words, "--stack", STACK], f"`{program} {words[0]}`"
-        with subprocess.Popen(
-            command, cwd=self._folder, env=env, text=True, errors="replace", start_new_session=True, **pipes
-        ) as child:
-            if not (output := _output(child, STEP_SECONDS, stopped)):
-                _stop(child)
+        done = pulumi_cli.in_own_session(command, self._folder, env, STEP_SECONDS, stopped)
         if stopped():
             raise interrupts.StoppedError("Interrupted.")
-        if not output:
+        if not done:
             raise SovereignError(f"Waited {STEP_SECONDS} s for {what}.")
-        out, err = output
-        if child.returncode not in fine or (child.returncode and not out):
-            said = f"{out.rpartition('Diagnostics:')[2]}{err}".strip().splitlines()
+        if done.returncode not in fine or (done.returncode and not done.stdout):
+            said = f"{done.stdout.rpartition('Diagnostics:')[2]}{done.stderr}".strip().splitlines()
             raise SovereignError("\n".join([f"{what} failed:", *said[-30:]]))
-        return out
+        return done.stdout
 
     def _report(self) -> str:
         lines = ["", f"sovereign {version('sovereign')}, k3s {pins.K3S}, Cilium {pins.CILIUM}"]
@@ -266,22 +252,3 @@ class Trial:
 def _token() -> str:
     """The one that `HetznerClient.open` has found."""
     return os.environ.get("HCLOUD_TOKEN") or Path(os.environ["HCLOUD_TOKEN_FILE"]).read_text().strip()
-
-
-def _output(
-    child: "subprocess.Popen[str]", seconds: float, stopped: Callable[[], bool] = lambda: False
-) -> tuple[str, str] | None:
-    """None if the command is still running when the time is up, or when `stopped` says so."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and not stopped():
-        with suppress(subprocess.TimeoutExpired):
-            return child.communicate(timeout=POLL_SECONDS)
-    return None
-
-
-def _stop(child: "subprocess.Popen[str]") -> None:
-    """Sends one SIGINT. After a second one, Pulumi would not record the servers that it is creating."""
-    with suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGINT)
-        if not _output(child, STOP_SECONDS):
-            os.killpg(child.pid, signal.SIGKILL)

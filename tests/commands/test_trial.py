@@ -11,6 +11,7 @@ import pytest
 
 from sovereign import tools
 from sovereign.commands import trial
+from sovereign.live import pulumi_cli
 from sovereign.live.hetzner.client import HetznerClient
 from tests.commands.cli.running import sovereign
 
@@ -49,7 +50,7 @@ def run(tmp_path, monkeypatch, left, ctrl_c):
     monkeypatch.setattr(HetznerClient, "list_of", list_of)
     monkeypatch.setattr(tools, "preferred", lambda _: script)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setattr(trial, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(pulumi_cli, "POLL_SECONDS", 0.02)
     return run
 
 
@@ -89,7 +90,7 @@ def test_a_ctrl_c_between_two_steps_still_destroys(run, monkeypatch):
 
 
 def test_a_command_that_will_not_stop_is_killed_and_its_lock_removed(run, monkeypatch):
-    monkeypatch.setattr(trial, "STOP_SECONDS", 0.1)
+    monkeypatch.setattr(pulumi_cli, "STOP_SECONDS", 0.1)
     up = "mkdir -p state/.pulumi/locks; trap '' INT; kill -INT $PPID; sleep 10; touch outlived"
     ran, _ = run(up=up, destroy="test ! -e state/.pulumi/locks -a ! -e outlived")
     assert results(ran) == ("interrupted", "ok")

@@ -1,7 +1,6 @@
 """Writes the stack file. Pulumi encrypts the secrets, and the file gets its settings in one last step."""
 
 import re
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +8,13 @@ from typing import Any
 
 import yaml
 
-from sovereign import tools
 from sovereign.commands.importer.mapping import Conversion
 from sovereign.config import Secret
 from sovereign.config.project import load
 from sovereign.config.tree import leaves, transform
 from sovereign.errors import NAMESPACE, InputError, SovereignError
-from sovereign.live import interrupts
+from sovereign.live import pulumi_cli
 
-PULUMI_SECONDS = 120
 # `pulumi stack init` writes only these keys.
 _KEYS_OF_A_NEW_STACK = {"encryptionsalt", "secretsprovider", "encryptedkey"}
 
@@ -56,7 +53,7 @@ def write(target: Target, conversion: Conversion) -> bool:
     existed = target.file.exists()
     try:
         target.file.parent.mkdir(parents=True, exist_ok=True)
-        created = bool(_pulumi(target, "stack", "select", check=False).returncode)
+        created = not _pulumi(target, "stack", "select", check=False)
         if created:
             _pulumi(target, "stack", "init")
         # The draft is in the same folder as the file, so that the last step is an atomic rename.
@@ -81,7 +78,7 @@ def _encrypted(target: Target, draft: Path, config: dict[str, Any]) -> dict[str,
     for path, secret in secrets.items():
         # Pulumi strips one final newline from its input. One is added so that the value keeps its own.
         command = ("config", "set", "--secret", "--config-file", str(draft), names[path])
-        _pulumi(target, *command, input=f"{secret.open()}\n")
+        _pulumi(target, *command, text=f"{secret.open()}\n")
     content = load(draft)
     sealed = content.get("config", {})
     return content | {
@@ -103,21 +100,15 @@ def to_yaml(content: dict[str, Any], *, escaped: bool = False) -> str:
     return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=not escaped, width=1 << 20)
 
 
-def _pulumi(
-    target: Target, *arguments: str, input: str = "", check: bool = True
-) -> "subprocess.CompletedProcess[bytes]":
-    what = f"`pulumi {' '.join(arguments[:2])}`"
-    command = [str(tools.preferred("pulumi")), *arguments, "--stack", target.stack, "--non-interactive"]
+def _pulumi(target: Target, *words: str, text: str = "", check: bool = True) -> bool:
+    """Returns whether the command succeeded. With `check`, a failure is an error."""
     try:
-        with interrupts.deferred():
-            done = subprocess.run(
-                command, cwd=target.project, input=input.encode(), capture_output=True, timeout=PULUMI_SECONDS
-            )
-    except subprocess.TimeoutExpired:
-        raise SovereignError(f"Waited {PULUMI_SECONDS} s for {what}. No stack file was written.") from None
+        done = pulumi_cli.captured(*words, stack=target.stack, text=text, folder=target.project)
+    except pulumi_cli.PulumiTimeoutError as error:
+        raise SovereignError(f"{error} No stack file was written.") from None
     if check and done.returncode:
         raise SovereignError(
-            f"{what} failed, and no stack file was written: {done.stderr.decode(errors='replace').strip()}\n"
+            f"{pulumi_cli.title(words)} failed, and no stack file was written: {done.stderr.strip()}\n"
             "  It cannot prompt: run `pulumi login` first, and set PULUMI_CONFIG_PASSPHRASE if you use one."
         )
-    return done
+    return not done.returncode
