@@ -9,33 +9,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from sovereign.config.fields import ITEM, matches, settings, spell
+from sovereign.config.fields import matches, settings, spell
 from sovereign.config.models import RegionStackConfig, SovereignConfig
 from sovereign.config.secret import Secret
+from sovereign.config.tables import key_path, table
 from sovereign.config.tree import transform
 from sovereign.errors import KeyPath, Problem
 
 M = TypeVar("M", bound=BaseModel)
-
-_KINDS = {
-    "int": ("a whole number", "Write one, such as 3"),
-    "bool": ("true or false", "Write one of the two"),
-    "string": ("text", 'Write one value, in quotes if it starts with [ or {, or "" for none'),
-    "tuple": ("a list", "Write it as [first, second]"),
-    "list": ("a list", "Write it as [first, second]"),
-    "dict": ("a map", "Write it as {key: value}"),
-    "model": ("a map", "Write it as {key: value}"),
-    "ip": ("an IPv4 range", "Write it as 10.200.0.0/16"),
-}
-# These replace a faulty required value, so that the rest of the file can still be checked.
-_STAND_INS: dict[tuple[str, ...], Any] = {
-    ("fqdn",): "a.invalid",
-    ("gitops",): {"url": "https://a.invalid"},
-    ("gitops", "url"): "https://a.invalid",
-    ("regions",): [{"location": "fsn1"}],
-    ("regions", ITEM): {"location": "fsn1"},
-    ("regions", ITEM, "location"): "fsn1",
-}
+_TABLE = "config/parse"
 
 
 class Parsed(NamedTuple, Generic[M]):
@@ -97,10 +79,10 @@ def _path(error: ErrorDetails, data: Any) -> KeyPath:
 
 def _drop(data: Any, path: KeyPath, error: ErrorDetails) -> KeyPath:
     """Remove or replace the smallest part of the data that ends the error, and return its path."""
-    needed = error["type"] == "missing"
+    needed, stand_ins = error["type"] == "missing", table(_TABLE)["stand_ins"].items()
     with contextlib.suppress(LookupError):  # Its parent was already removed.
         while path:
-            stand_in = next((value for place, value in _STAND_INS.items() if matches(place, path)), None)
+            stand_in = next((value for place, value in stand_ins if matches(key_path(place), path)), None)
             if stand_in and error["type"] != "extra_forbidden":
                 _at(data, path[:-1])[path[-1]] = stand_in
                 break
@@ -163,5 +145,5 @@ def _problem(path: KeyPath, error: ErrorDetails) -> Problem:
         return Problem(path, "has too many entries.", f"Keep it to {context['max_length']}")
     if kind == "too_short":
         return Problem(path, "is empty.", "Give it an entry")
-    what, fix = _KINDS.get(kind.split("_")[0], ("plain data", "Write text, a number, a list or a map"))
+    what, fix = table(_TABLE)["kinds"].get(kind.split("_")[0], table(_TABLE)["other_kind"])
     return Problem(path, f"must be {what}.", fix)

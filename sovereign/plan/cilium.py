@@ -1,15 +1,17 @@
 """Checks on Cilium's version and Helm values."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+from sovereign.config.tables import key_path, table
 from sovereign.config.tree import leaves
 from sovereign.config.types import text
 from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.plan import defaults, k3s_flags, known_keys, spelling
+from sovereign.plan import defaults, k3s_flags, spelling
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan
 
+_TABLE = "plan/cilium_values"
 # Cilium's agent exits at start when one of these has another value and pods' traffic goes through VXLAN.
 TUNNEL_NEEDS: dict[str, Any] = {
     "autoDirectNodeRoutes": False,
@@ -28,92 +30,56 @@ _FIRST_WITH: dict[KeyPath, tuple[int, ...]] = {
 }
 _RISKY_IN_A_MESH = (("hostFirewall", "enabled"), ("encryption", "nodeEncryption"))
 _NEVER = object()
-_INGRESS = "follows from sovereign:ingress and sovereign:loadBalancer."
 _STOPS_AGENTS = "would stop every Cilium agent, because it does not work with the VXLAN tunnel."
-# The agent's own names for the values that we check. `extraConfig` and `extraArgs` take these.
-_OPTIONS = {
-    "auto-direct-node-routes": "autoDirectNodeRoutes",
-    "direct-routing-skip-unreachable": "directRoutingSkipUnreachable",
-    "install-no-conntrack-iptables-rules": "installNoConntrackIptablesRules",
-    "bpf-lb-mode": "loadBalancer.mode",
-    "bpf-lb-mode-annotation": "bpf.lbModeAnnotation",
-    "bpf-lb-dsr-dispatch": "loadBalancer.dsrDispatch",
-    "cluster-name": "cluster.name",
-    "cluster-id": "cluster.id",
-    "ipam": "ipam.mode",
-    "kube-proxy-replacement": "kubeProxyReplacement",
-    "mtu": "MTU",
-    "routing-mode": "routingMode",
-    "tunnel-protocol": "tunnelProtocol",
-    "tunnel-port": "tunnelPort",
-    "enable-wireguard": "encryption.enabled",
-    "enable-ipv4": "ipv4.enabled",
-    "enable-ipv6": "ipv6.enabled",
-    "enable-l7-proxy": "l7Proxy",
-    "enable-policy": "policyEnforcementMode",
-    "enable-host-firewall": "hostFirewall.enabled",
-    "encrypt-node": "encryption.nodeEncryption",
-}
-_NO_NETWORK = "leaves a new cluster without a pod network."
-_UNWISE: dict[tuple[KeyPath, object], str] = {
-    (("agent",), False): _NO_NETWORK,
-    (("operator", "enabled"), False): _NO_NETWORK,
-    (("ipv4", "enabled"), False): _NO_NETWORK,
-    (("cni", "install"), False): _NO_NETWORK,
-    (("preflight", "enabled"), True): _NO_NETWORK,
-    (("ipv6", "enabled"), True): "makes the agents wait for an IPv6 pod range, and nodes have none.",
-    (("policyEnforcementMode",), "always"): "cuts off CoreDNS and Flux until a policy allows them.",
-    (("policyEnforcementMode",), "never"): "lets pods read the tokens and keys in the metadata service.",
-    **{
-        ((cloud, "enabled"), True): "is for another cloud than Hetzner's."
-        for cloud in ("eni", "azure", "aksbyocni", "gke", "alibabacloud")
-    },
-}
 
 
-def _fixed(plan: Plan) -> dict[KeyPath, tuple[Any, str]]:
-    """The values that we set: what the operator may still write for each, and why nothing else."""
-    identity = "follows from the region's identity and ranges."
-    wiring = "is how nodes without kube-proxy reach their API."
-    mesh = "is part of the mesh, which is set up for you."
-    tunnel = "would carry no pod traffic: Hetzner's networks and our firewall pass only the VXLAN tunnel."
-    fixed: dict[KeyPath, tuple[Any, str]] = {
-        ("cluster",): (_NEVER, identity),
-        ("ipam", "mode"): ("kubernetes", identity),
-        ("ipam", "operator"): (_NEVER, identity),
-        ("k8sServiceHost",): ("127.0.0.1", wiring),
-        ("k8sServicePort",): (6444, wiring),
-        ("kubeProxyReplacement",): (True, wiring),
-        ("MTU",): (_NEVER, "follows from the network on which nodes meet."),
-        ("routingMode",): ("tunnel", tunnel),
-        ("tunnelProtocol",): ("vxlan", tunnel),
-        ("tunnelPort",): (8472, tunnel),
-        ("tls", "ca", "key"): (_NEVER, "would be readable in user-data."),
+class _FixedValue(NamedTuple):
+    allowed: object
+    """What the operator may still write."""
+    cause: str
+    kind: type[Problem]
+
+
+def _fixed(plan: Plan) -> dict[KeyPath, _FixedValue]:
+    """The values that we set. Without values of the operator's, the table is not even read."""
+    holds = {
+        None: True,
+        "meshed": plan.meshed,
+        "always_encrypted": _always_encrypted(plan),
+        "cilium_ingress": plan.config.ingress == "cilium",
     }
-    if plan.meshed:
-        for rest in ("useAPIServer", "config", "apiserver.service", "apiserver.tls.auto.method"):
-            fixed["clustermesh", *rest.split(".")] = (_NEVER, mesh)
-    if plan.meshed or plan.node_address == "public":
-        fixed |= {("encryption", "enabled"): (True, mesh), ("encryption", "type"): ("wireguard", mesh)}
-    if plan.config.ingress == "cilium":
-        fixed["ingressController", "enabled"] = (True, _INGRESS)
-        for rest in ["loadbalancerMode", "enableProxyProtocol", "service.type"]:
-            fixed["ingressController", *rest.split(".")] = (_NEVER, _INGRESS)
-        for rest in ("insecureNodePort", "secureNodePort"):
-            fixed["ingressController", "service", rest] = (_NEVER, _INGRESS)
-    return fixed
+    rules = table(_TABLE)["fixed"] if plan.config.cilium.values else ()
+    return {
+        key_path(name): _FixedValue(
+            allowed, rule["cause"], DependentProblem if rule.get("dependent") else Problem
+        )
+        for rule in rules
+        if holds[rule.get("when")]
+        for name, allowed in (dict.fromkeys(rule.get("never", ()), _NEVER) | rule.get("only", {})).items()
+    }
+
+
+def _always_encrypted(plan: Plan) -> bool:
+    return plan.meshed or plan.node_address == "public"
+
+
+def _why_unwise(path: KeyPath, value: object) -> str | None:
+    for rule in table(_TABLE)["unwise"]:
+        if any((key_path(name), unwise) == (path, value) for name, unwise in rule["values"].items()):
+            return str(rule["cause"])
+    return None
 
 
 def _raw(plan: Plan) -> Iterator[tuple[KeyPath, KeyPath, Any]]:
     """Yield each raw option's place, the path of the Helm value that does its job, and its content."""
     for path, value in leaves(plan.config.cilium.values):
-        name, content = str(path[-1]), str(text(value))
+        name, content, options = str(path[-1]), str(text(value)), table(_TABLE)["options"]
         if path[0] == "extraArgs":
             name, equals, content = content.lstrip("-").partition("=")
             content = content if equals else "true"
-        if path[0] in ("extraConfig", "extraArgs") and name in _OPTIONS and value is not None:
+        if path[0] in ("extraConfig", "extraArgs") and value is not None and name in options:
             typed = {"true": True, "false": False, "8472": 8472}.get(content.lower(), content)
-            yield ("cilium", "values", *path), tuple(_OPTIONS[name].split(".")), typed
+            yield ("cilium", "values", *path), key_path(options[name]), typed
 
 
 def _written(plan: Plan) -> Iterator[tuple[KeyPath, KeyPath, Any]]:
@@ -124,10 +90,9 @@ def _written(plan: Plan) -> Iterator[tuple[KeyPath, KeyPath, Any]]:
 def problems(plan: Plan) -> Iterator[Problem]:
     fixed = _fixed(plan)
     for _, path, value in _written(plan):
-        for start, (allowed, cause) in fixed.items():
+        for start, (allowed, cause, kind) in fixed.items():
             if path[: len(start)] == start and value != allowed:
                 where = ("cilium", "values", *start)
-                kind = DependentProblem if cause == _INGRESS else Problem
                 yield kind(where, cause, "Remove it", (Edit(where),))
     yield from (_removal(where, _STOPS_AGENTS) for where, sure in _against_tunnel(plan) if sure)
     yield from _encryption(plan)
@@ -135,7 +100,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
 
 def _encryption(plan: Plan) -> Iterator[Problem]:
     named, path = plan.config.encrypt_pod_traffic, ("encryptPodTraffic",)
-    if named is False and (plan.meshed or plan.node_address == "public"):
+    if named is False and _always_encrypted(plan):
         cause = "cannot be off, because a mesh and nodes that meet at public addresses are always encrypted."
         yield DependentProblem(path, cause, "Remove it", (Edit(path),))
     elif named is not None and defaults.by_helm_value(plan.config) not in (None, named):
@@ -172,20 +137,20 @@ def _removal(where: KeyPath, cause: str, fix: str = "Remove it") -> Problem:
 
 def advisories(plan: Plan) -> Iterator[Problem]:
     config = plan.config.cilium
-    yield from spelling.chart_values(config.values, known_keys.CILIUM, ("cilium", "values"))
+    yield from spelling.chart_values(config.values, _TABLE, ("cilium", "values"))
     for where, sure in _against_tunnel(plan):
         if not sure:
             yield _removal(where, "stops every agent in some versions of Cilium, with the VXLAN tunnel.")
     fixed, domain = _fixed(plan), k3s_flags.cluster_domain(plan.config)
     for where, path, value in _raw(plan):
-        if (rule := fixed.get(path) or fixed.get(path[:1])) and value != rule[0]:
-            yield _removal(where, rule[1])
+        if (rule := fixed.get(path) or fixed.get(path[:1])) and value != rule.allowed:
+            yield _removal(where, rule.cause)
     for where, path, value in (*_written(plan), *_raw(plan)):
         if plan.meshed and path in _RISKY_IN_A_MESH and value:
             cause = "can block a cluster's first connection to its peers' mesh API."
             yield _removal(where, cause, "If the regions do not connect, remove it")
-        elif (path, value) in _UNWISE:
-            yield _removal(where, _UNWISE[path, value])
+        elif why := _why_unwise(path, value):
+            yield _removal(where, why)
         elif path == ("l7Proxy",) and value is False and plan.config.ingress == "cilium":
             yield _removal(where, "switches off the proxy that serves sovereign:ingress.")
         elif path == ("hubble", "peerService", "clusterDomain") and value != domain:

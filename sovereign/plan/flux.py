@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
+from sovereign.config.tables import key_path, table
 from sovereign.config.tree import leaves
-from sovereign.errors import Edit, KeyPath, Problem
-from sovereign.plan import k3s_flags, known_keys, spelling
+from sovereign.errors import Edit, Problem
+from sovereign.plan import k3s_flags, spelling
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan
 
+_TABLE = "plan/flux_values"
 _VALUES = ("flux", "values")
-_NEEDED: dict[KeyPath, str] = {
-    ("installCRDs",): "leaves a new cluster without Flux's kinds, so its boot cannot finish.",
-    ("sourceController", "create"): "leaves out the controller that clones the repository.",
-    ("kustomizeController", "create"): "leaves out the controller that applies the repository.",
-}
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
@@ -27,7 +24,7 @@ def advisories(plan: Plan) -> Iterator[Problem]:
         return
     if _may_come_from_elsewhere(plan):
         yield from _left_out(plan)
-    yield from spelling.chart_values(config.flux.values, known_keys.FLUX, _VALUES)
+    yield from spelling.chart_values(config.flux.values, _TABLE, _VALUES)
     given = dict(leaves(config.flux.values))
     if given.get(("multitenancy", "enabled")):
         cause = "makes Flux apply our Kustomizations as an account that has no rights by default."
@@ -64,5 +61,6 @@ def _may_come_from_elsewhere(plan: Plan) -> bool:
 
 def _left_out(plan: Plan) -> Iterator[Problem]:
     for path, value in leaves(plan.config.flux.values):
-        if path in _NEEDED and value is False:
-            yield DependentProblem((*_VALUES, *path), _NEEDED[path], "Remove it", (Edit((*_VALUES, *path)),))
+        for needed, cause in table(_TABLE)["needed"].items():
+            if path == key_path(needed) and value is False:
+                yield DependentProblem((*_VALUES, *path), cause, "Remove it", (Edit((*_VALUES, *path)),))

@@ -6,19 +6,9 @@ A check that reads this default can find a problem that the operator's file does
 
 from collections.abc import Iterable, Sequence
 
-from sovereign.config.fields import ITEM, matches
+from sovereign.config.fields import matches
+from sovereign.config.tables import key_path, table
 from sovereign.errors import KeyPath, Problem
-
-# The settings that are read by the checks of other top-level keys, or of other regions.
-_SHARED = (
-    *((key,) for key in ("fqdn", "clusterMeshName", "clusterMeshId", "nodeAddress", "ingress")),
-    *((key,) for key in ("namePrefix", "gateway", "gitops")),
-    *(("regions", ITEM, key) for key in ("name", "location", "slot", "clusterMeshName", "clusterMeshId")),
-    *(("regions", ITEM, key) for key in ("podCidr", "serviceCidr", "k3sVersion", "substitute")),
-    ("cilium", "helmRelease"),
-    ("etcdSnapshots",),
-    ("objectStorage", "buckets"),
-)
 
 
 class DependentProblem(Problem):
@@ -32,7 +22,8 @@ def without_followups(problems: Iterable[Problem], refused: Sequence[KeyPath]) -
     def may_follow(problem: Problem, path: KeyPath) -> bool:
         if problem.path[: len(path)] == path:
             return True
-        shared = any(matches(place[: len(path)], path[: len(place)]) for place in _SHARED)
+        places = map(key_path, table("plan/followups")["shared"])
+        shared = any(matches(place[: len(path)], path[: len(place)]) for place in places)
         # `regions` holds most of a file, so only its shared settings count.
         nearby = problem.path[:1] == path[:1] != ("regions",)
         return isinstance(problem, DependentProblem) and (shared or nearby)

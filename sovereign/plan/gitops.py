@@ -6,20 +6,12 @@ from collections.abc import Iterator, Mapping
 
 from sovereign.config import Secret
 from sovereign.config.gitops import KIT, GitOpsConfig
+from sovereign.config.tables import table
 from sovereign.config.types import camel
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan import secrets, variables
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan
-
-# What Kubernetes asks of each type of Secret: one key of every group.
-_SECRET_KEYS: dict[str, list[tuple[str, ...]]] = {
-    "kubernetes.io/dockerconfigjson": [(".dockerconfigjson",)],
-    "kubernetes.io/dockercfg": [(".dockercfg",)],
-    "kubernetes.io/basic-auth": [("username", "password")],
-    "kubernetes.io/tls": [("tls.crt",), ("tls.key",)],
-    "kubernetes.io/ssh-auth": [("ssh-privatekey",)],
-}
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
@@ -125,7 +117,7 @@ def _secrets(plan: Plan) -> Iterator[Problem]:
 
 
 def _contents(secret: secrets.SecretPlan) -> Iterator[Problem]:
-    data, groups = (*secret.path, "data"), _SECRET_KEYS.get(secret.type, [])
+    data, groups = (*secret.path, "data"), table("plan/secret_types").get(secret.type, [])
     if missing := [" or ".join(group) for group in groups if secret.data.keys().isdisjoint(group)]:
         yield DependentProblem(data, f"lacks {', '.join(missing)}.", "Add it")
     elif secret.type.startswith("kubernetes.io/docker"):

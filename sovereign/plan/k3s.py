@@ -5,54 +5,23 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from sovereign import pins
+from sovereign.config.tables import table
 from sovereign.config.types import DNS_NAME, LABEL_KEY, LABEL_TEXT, camel
 from sovereign.errors import Edit, Problem
-from sovereign.plan import k3s_flags, known_keys, labels, spelling
+from sovereign.plan import k3s_flags, labels, spelling
 from sovereign.plan.followups import DependentProblem
-from sovereign.plan.k3s_flags import FALSE, TRUE, Flag
-from sovereign.plan.k3s_flags import listed as listed
+from sovereign.plan.k3s_flags import FALSE, TABLE, TRUE, Flag, is_switch, known_to, listed, names
 from sovereign.plan.model import Plan, Version
 from sovereign.plan.servers import RESERVED_LABEL
 
-_OURS = {
-    *("token", "token-file", "agent-token", "agent-token-file", "server", "cluster-init", "cluster-reset"),
-    *("cluster-reset-restore-path", "datastore-endpoint", "data-dir", "cluster-cidr", "service-cidr"),
-    *("node-name", "with-node-id", "node-ip", "node-external-ip", "advertise-address", "https-listen-port"),
-    *("lb-server-port", "flannel-backend", "disable-kube-proxy", "disable-network-policy", "disable-etcd"),
-    *("disable-helm-controller", "disable-cloud-controller", "disable-apiserver", "disable-agent"),
-    *("private-registry", "write-kubeconfig", "node-taint"),
-}
-_SERVER_ONLY = (
-    *("disable", "etcd-", "tls-san", "cluster-", "secrets-encryption", "egress-selector", "write-kube"),
-    *("kube-apiserver", "kube-controller", "kube-scheduler", "kube-cloud", "service-node-port"),
-    *("embedded-registry", "default-local-storage"),
-)
 # HelmChartConfig has `valuesSecrets`, which carries Cilium's CA, in every release from this one on.
 FIRST_WITH_VALUES_SECRETS = 33
 _FIRST_FOR_PINNED_FLUX = 33
-_CHOICES = {
-    "egress-selector-mode": ("agent", "cluster", "pod", "disabled"),
-    "secrets-encryption-provider": ("aescbc", "secretbox"),
-}
 # A kubelet sets these labels itself, so it also takes them from a flag.
 _KUBELETS_OWN = re.compile(
     r"(beta\.)?kubernetes\.io/(os|arch)|kubernetes\.io/hostname|beta\.kubernetes\.io/instance-type"
     r"|failure-domain\.beta\.kubernetes\.io/(zone|region)"
 )
-_UNWISE = {
-    "kube-proxy-arg|flannel-.*|servicelb-namespace": "has no effect, because Cilium does that job here.",
-    "docker|rootless|container-runtime-endpoint": "needs a setup that these nodes do not get.",
-    "disable-(scheduler|controller-manager)": "leaves a new cluster unable to run pods.",
-    "bind-address|advertise-port|apiserver-port|supervisor-port": "can put the API out of nodes' reach.",
-    "kubelet-arg.(provider-id|cloud-provider)": "changes how a Node is matched with its server.",
-    "kube-controller(-manager)?-arg.allocate-node-cidrs": "decides whether Cilium gets its pod ranges.",
-}
-# These flags take the place of one of our settings, if that is set.
-_OVERRIDES = {
-    "etcd-(snapshot-schedule-cron|snapshot-retention|disable-snapshots)": "etcd_snapshots",
-    "kube-apiserver-arg.oidc-(issuer-url|client-id|(username|groups)-(claim|prefix))": "oidc",
-    "resolv-conf": "nameservers",
-}
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
@@ -61,12 +30,12 @@ def problems(plan: Plan) -> Iterator[Problem]:
         for flag, value in flags.items():
             path = ("k3s", role, flag)
             disabled = {name.strip() for item in listed(value) for name in item.split(",")}
-            if flag in _OURS or (flag.startswith("etcd-s3") and plan.config.etcd_snapshots):
+            if flag in names("derived") or (flag.startswith("etcd-s3") and plan.config.etcd_snapshots):
                 yield Problem(path, "is derived from other settings.", "Remove it", (Edit(path),))
             elif flag == "disable" and "local-storage" in disabled:
                 cause = "would leave no default StorageClass." if local else "follows from sovereign:storage."
                 yield Problem(path, f"disabling local-storage {cause}", "Take it out of this list")
-            elif role != "server" and flag.startswith(_SERVER_ONLY) and flag not in known_keys.K3S_AGENT:
+            elif role != "server" and _is_for_servers(flag):
                 yield Problem(path, "is not known to k3s agents.", "Move it to sovereign:k3s.server")
     acted_on = _acted_on(plan)
     for given in k3s_flags.given(plan.config):
@@ -83,6 +52,10 @@ def problems(plan: Plan) -> Iterator[Problem]:
             )
 
 
+def _is_for_servers(flag: str) -> bool:
+    return flag.startswith(names("server_prefixes")) and flag not in known_to("agent")
+
+
 def _acted_on(plan: Plan) -> set[Flag]:
     """Return the values that some node surely acts on. Any other bad value only draws a warning."""
     workers = any(region.capacity > len(region.control_plane) for region in plan.built)
@@ -96,7 +69,7 @@ def _acted_on(plan: Plan) -> set[Flag]:
         slot = flag.path if flag.name == "node-label" else (key, flag.name)
         if role != "agent":
             last["server", slot] = flag
-        if role != "server" and workers and key in known_keys.K3S_AGENT:
+        if role != "server" and workers and key in known_to("agent"):
             last["agent", slot] = flag
     return set(last.values())
 
@@ -104,10 +77,10 @@ def _acted_on(plan: Plan) -> set[Flag]:
 def _fatal(plan: Plan, flag: Flag) -> Iterator[Problem]:
     """Report a flag with which k3s, or a program inside it, would not start."""
     path, name, value = flag
-    if name in known_keys.K3S_SWITCHES and name not in _OURS and value not in (*TRUE, *FALSE):
+    if is_switch(name) and name not in names("derived") and value not in (*TRUE, *FALSE):
         yield Problem(path, "is a switch, and k3s does not start with another value.", "Write true or false")
-    elif name in _CHOICES and value not in _CHOICES[name]:
-        yield Problem(path, "is not a choice that k3s starts with.", f"Use {', '.join(_CHOICES[name])}")
+    elif (choices := table(TABLE)["choices"].get(name)) and value not in choices:
+        yield Problem(path, "is not a choice that k3s starts with.", f"Use {', '.join(choices)}")
     elif name == "service-node-port-range":
         yield from _node_ports(plan, flag)
     elif name == "kube-apiserver-arg.oidc-issuer-url" and value and not value.lower().startswith("https://"):
@@ -170,34 +143,34 @@ def advisories(plan: Plan) -> Iterator[Problem]:
 
 
 def _spelling(flag: Flag) -> Iterator[Problem]:
-    path, role, name = flag.path[:3], flag.path[1], str(flag.path[2])
-    known = known_keys.K3S_AGENT if role == "agent" else known_keys.K3S_SERVER
+    path, role, name = flag.path[:3], str(flag.path[1]), str(flag.path[2])
+    known = known_to(role)
     if name.endswith("-arg") and re.search(r"[\s:]", flag.name):
         yield Problem(flag.path, "has a space or a colon in the argument's name.", "Write it as name=value")
-    if name in known or name in k3s_flags.SHORT:
+    if name in known or name in table(TABLE)["short"]:
         return
-    if name in known_keys.K3S_SERVER:
+    if name in known_to("server"):
         yield Problem(path, "is not known to k3s agents, which skip it.", "Move it to sovereign:k3s.server")
     else:
         meant = spelling.nearest(name, known)
         if not meant and role == "agent":
-            meant = spelling.nearest(name, known_keys.K3S_SERVER)
+            meant = spelling.nearest(name, known_to("server"))
         yield spelling.unknown(path, "is not a k3s flag that we know, and k3s skips unknown ones.", meant)
 
 
 def _against_ours(plan: Plan, flag: Flag) -> Iterator[Problem]:
     path, name, value = flag
-    if name in known_keys.K3S_SWITCHES and value in FALSE:
+    if is_switch(name) and value in FALSE:
         return
-    for pattern, setting in _OVERRIDES.items():
+    for pattern, setting in table(TABLE)["overrides"].items():
         if re.fullmatch(pattern, name) and getattr(plan.config, setting):
             yield Problem(
                 path, f"overrides sovereign:{camel(setting)}.", "Remove it, and use that setting alone"
             )
-    for pattern, cause in _UNWISE.items():
+    for pattern, cause in table(TABLE)["unwise"].items():
         if re.fullmatch(pattern, name) and value != "0.0.0.0":
             yield Problem(path, cause, "Remove it, unless you are sure")
-    if name in _OURS:
+    if name in names("derived"):
         yield Problem(path, f"overrides k3s's {name}, which is derived from other settings.", "Remove it")
     elif name in ("cluster-domain", "cluster-dns", "node-label") and not flag.direct:
         cause = f"overrides k3s's {name} for the kubelet alone, so other parts do not follow it."
@@ -223,6 +196,6 @@ def _items(flag: Flag) -> Iterator[Problem]:
             cause = "without coredns, pods resolve no names, so Flux cannot clone its repository."
             yield Problem(flag.path, cause, "Take it out, unless a boot manifest brings another DNS server")
         elif flag.name == "disable":
-            meant = spelling.nearest(item, known_keys.K3S_COMPONENTS)
+            meant = spelling.nearest(item, names("components"))
             if meant not in (None, item):
                 yield spelling.unknown(flag.path, f"{item} is not a part of k3s.", meant)

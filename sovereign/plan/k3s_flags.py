@@ -1,37 +1,19 @@
 """The flags in `sovereign:k3s`, as k3s and the programs inside it will read them."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from sovereign.config import SovereignConfig
+from sovereign.config.tables import table
 from sovereign.config.types import text
 from sovereign.errors import KeyPath
 
+TABLE = "plan/k3s_flags"
 DEFAULT_DOMAIN = "cluster.local"
 SECRETS_ENCRYPTION = "secrets-encryption"
 # How k3s lets a switch be written.
 TRUE, FALSE = ("1", "t", "T", "true", "True", "TRUE"), ("0", "f", "F", "false", "False", "FALSE")
-
-SHORT = {"t": "token", "s": "server", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "l": "log"}
-_CONTROLLER_ARGS = {"cluster-cidr": "cluster-cidr", "service-cluster-ip-range": "service-cidr"}
-# The arguments of each program that do the job of a k3s flag.
-_SAME_AS = {
-    "kubelet-arg": {
-        "node-labels": "node-label",
-        "register-with-taints": "node-taint",
-        "hostname-override": "node-name",
-        **{name: name for name in ("node-ip", "resolv-conf", "cluster-dns", "cluster-domain")},
-    },
-    "kube-apiserver-arg": {
-        "service-cluster-ip-range": "service-cidr",
-        "secure-port": "https-listen-port",
-        "etcd-servers": "datastore-endpoint",
-        **{name: name for name in ("advertise-address", "service-node-port-range")},
-    },
-    "kube-controller-manager-arg": _CONTROLLER_ARGS,
-    "kube-controller-arg": _CONTROLLER_ARGS,
-    "etcd-arg": {"data-dir": "data-dir", "name": "node-name"},
-}
 
 
 class Flag(NamedTuple):
@@ -50,6 +32,22 @@ class Flag(NamedTuple):
         return [item.strip() for item in self.value.split(",") if item.strip()]
 
 
+@cache
+def names(*lists: str) -> tuple[str, ...]:
+    """The names in these lists of the table."""
+    return tuple(name for each in lists for name in table(TABLE)[each].split())
+
+
+def known_to(role: str) -> tuple[str, ...]:
+    """The flags that an agent knows, or for any other role those that a server knows."""
+    agent = names("agent_switches", "agent_values")
+    return agent if role == "agent" else agent + names("server_switches", "server_values")
+
+
+def is_switch(name: str) -> bool:
+    return name in names("agent_switches", "server_switches")
+
+
 def listed(value: object) -> list[str]:
     """Return the values of a repeatable k3s flag, which may be written as a list or as one value."""
     return list(map(str, value)) if isinstance(value, list) else [str(value)]
@@ -65,10 +63,10 @@ def given(config: SovereignConfig) -> Iterator[Flag]:
                     argument, equals, rest = str(value).lstrip("-").partition("=")
                     # With a + or a - after its name, an argument adds to k3s's own value.
                     argument = argument.rstrip("+-")
-                    same = _SAME_AS.get(name, {}).get(argument, f"{name}.{argument}")
+                    same = table(TABLE)["same_as"].get(name, {}).get(argument, f"{name}.{argument}")
                     yield Flag(path, same, rest if equals else "true")
                 else:
-                    yield Flag(path, SHORT.get(name, name), str(text(value)))
+                    yield Flag(path, table(TABLE)["short"].get(name, name), str(text(value)))
 
 
 def last(config: SovereignConfig, name: str) -> Flag | None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from sovereign.config.tables import table
 from sovereign.errors import KeyPath, Problem
 
 
@@ -23,13 +24,14 @@ def unknown(path: KeyPath, cause: str, meant: str | None) -> Problem:
     )
 
 
-def chart_values(
-    values: Mapping[str, Any], keys: Mapping[str, str], path: KeyPath, group: str = ""
-) -> Iterator[Problem]:
-    """Report the Helm values that look mistyped. `keys` has the known keys of each group, and "" is the top.
+def chart_values(values: Mapping[str, Any], chart: str, path: KeyPath, group: str = "") -> Iterator[Problem]:
+    """Report the Helm values that look mistyped. `chart` names the table that has the chart's keys.
 
     A chart also reads values that it does not list, so a key that resembles no known key is left alone.
     """
+    if not values:
+        return
+    keys = table(chart)["keys"]
     known = keys.get(group, "enabled").split()
     for name, value in values.items():
         where, inner = (*path, name), f"{group}.{name}".lstrip(".")
@@ -37,7 +39,7 @@ def chart_values(
             if isinstance(value, dict) and (
                 inner in keys or not re.search("(?i)labels|annotations|selector|config$", name)
             ):
-                yield from chart_values(value, keys, where, inner)
+                yield from chart_values(value, chart, where, inner)
             elif inner in keys and value is not None:
                 yield Problem(where, "is a map in the chart.", "Write it as {key: value}")
         elif "." in name and name.partition(".")[0] in known:

@@ -9,8 +9,7 @@ import yaml
 
 from sovereign.plan import PoolPlan, RegionPlan, labels, secrets
 from sovereign.plan.firewall import API_PORT
-from sovereign.plan.k3s import listed
-from sovereign.plan.k3s_flags import SECRETS_ENCRYPTION
+from sovereign.plan.k3s_flags import SECRETS_ENCRYPTION, listed
 from sovereign.plan.model import Version
 from sovereign.render.inputs import KeyPair, ResolvedInputs, has_local_path
 from sovereign.render.kube import Object, present

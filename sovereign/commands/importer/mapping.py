@@ -1,6 +1,7 @@
 """Converts tofu's variables to settings, and records what became of each variable."""
 
 import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,70 +12,23 @@ import yaml
 from sovereign import pins, plan
 from sovereign.config import Secret, SovereignConfig
 from sovereign.config.parse import parse
+from sovereign.config.tables import key_path, table
 from sovereign.config.tree import dump, leaves
 from sovereign.config.types import folded, text
 from sovereign.errors import ConfigError, InputError, KeyPath, Problem, key
 
 TOKEN = "hcloud_token"
-DIRECT: dict[str, KeyPath] = {
-    "sovereign_fqdn": ("fqdn",),
-    "cluster_mesh_name": ("clusterMeshName",),
-    "cluster_mesh_id": ("clusterMeshId",),
-    "marketplace_enabled": ("marketplaceEnabled",),
-    "k3s_version": ("k3sVersion",),
-    "ssh_allowed_cidrs": ("sshAllowedCidrs",),
-    "enable_fail2ban": ("fail2ban",),
-    "enable_unattended_upgrades": ("securityUpgrades",),
-    "gitops_repo_url": ("gitops", "url"),
-    "gitops_branch": ("gitops", "branch"),
-    "object_storage_region": ("objectStorage", "region"),
-    "org_name": ("openova", "orgName"),
-    "org_email": ("openova", "orgEmail"),
-    "sovereign_subdomain": ("openova", "subdomain"),
-    "deployment_id": ("openova", "deploymentId"),
-    "object_storage_bucket_name": ("openova", "bucket"),
-}
-SECRETS: dict[str, KeyPath] = {
-    "object_storage_access_key": ("objectStorage", "accessKey"),
-    "object_storage_secret_key": ("objectStorage", "secretKey"),
-    "ghcr_pull_token": ("openova", "ghcrPullToken"),
-    "harbor_robot_token": ("openova", "harborRobotToken"),
-    "powerdns_api_key": ("openova", "powerdnsApiKey"),
-    "pdm_basic_auth_user": ("openova", "pdmUser"),
-    "pdm_basic_auth_pass": ("openova", "pdmPassword"),
-    "handover_jwt_public_key": ("openova", "handoverJwtPublicKey"),
-}
-UNUSED = {
-    "hcloud_project_id": "tofu derived the k3s token from it, and ours are random",
-    **dict.fromkeys(
-        ("domain_mode", "pool_domain", "dynadot_key", "dynadot_secret", "dynadot_managed_domains"),
-        "tofu did not read it either",
-    ),
-}
-# A region's fields: the primary's variable, the key in `regions` in each of its forms, and the setting.
-_REGION: list[tuple[str, tuple[str, ...], KeyPath]] = [
-    ("region", ("cloudRegion", "cloud_region", "code"), ("location",)),
-    ("control_plane_size", ("controlPlaneSize", "control_plane_size"), ("controlPlane", "size")),
-    ("worker_size", ("workerSize", "worker_size"), ("workers", "size")),
-    ("worker_count", ("workerCount", "worker_count"), ("workers", "count")),
-]
+_TABLE = table("commands/importer/mapping")
+VARIABLES = tuple(
+    name for kind in ("direct", "secrets", "unused", "region", "special") for name in _TABLE[kind]
+)
+_DEFAULTS = {"k3s_version": pins.OPENOVA_K3S, **_TABLE["defaults"]}
+_REGION = [(name, each["keys"], key_path(each["setting"])) for name, each in _TABLE["region"].items()]
+_FIXES_AT: dict[KeyPath, str] = {key_path(setting): fix for setting, fix in _TABLE["fixes_at"].items()}
 _MESH_NAME = ("clusterMeshName", "cluster_mesh_name")
 _ORDER = ("location", "name", "slot", "clusterMeshName", "clusterMeshId", "controlPlane", "workers")
 _PROVIDERS = ("hetzner", "huawei", "oci", "aws", "azure")
 _POSTBACK = ("deployment_id", "kubeconfig_bearer_token")
-VARIABLES = (
-    *(*DIRECT, *SECRETS, *UNUSED, *(variable for variable, _, _ in _REGION), TOKEN, "regions", "ha_enabled"),
-    *("ssh_public_key", "parent_domains_yaml", "kubeconfig_bearer_token", "catalyst_api_url"),
-)
-_DEFAULTS: dict[str, Any] = {
-    "k3s_version": pins.OPENOVA_K3S,
-    "control_plane_size": "cpx22",
-    "worker_size": "cpx32",
-    "worker_count": 2,
-    "gitops_repo_url": "https://github.com/openova-io/openova",
-    "gitops_branch": "main",
-    "catalyst_api_url": "https://console.openova.io/sovereign",
-}
 MOVING_KIT = (
     "Flux follows the branch {branch}, whose later revisions may need variables that this stack lacks. "
     "Set a revision in sovereign:gitops.commit, and try it with `sovereign check`."
@@ -146,10 +100,10 @@ class _Mapper:
 
     def run(self) -> None:
         result = self.result
-        for name, path in DIRECT.items():
-            self.put(path, self.get(name), name)
-        for name, path in SECRETS.items():
-            self.put(path, self.secret(name), name)
+        for name, setting in _TABLE["direct"].items():
+            self.put(key_path(setting), self.get(name), name)
+        for name, setting in _TABLE["secrets"].items():
+            self.put(key_path(setting), self.secret(name), name)
         self.put(("cilium", "version"), pins.OPENOVA_CILIUM)
         self.put(("flux", "version"), pins.OPENOVA_FLUX_CHART)
         self.put(("sshPublicKeys",), [k] if (k := self.get("ssh_public_key")) else None, "ssh_public_key")
@@ -162,8 +116,8 @@ class _Mapper:
         if not result.token:
             result.warnings.append(f"There is no {TOKEN}. Set HCLOUD_TOKEN, or hcloud:token with --secret.")
         for name in self.values:
-            if name in UNUSED:
-                result.unused[name] = UNUSED[name]
+            if name in _TABLE["unused"]:
+                result.unused[name] = _TABLE["unused"][name]
             elif name not in (*VARIABLES, "parent_domains"):
                 self.stranger(name, name, VARIABLES)
         result.warnings.append(MOVING_KIT.format(branch=self.get("gitops_branch")))
@@ -307,23 +261,11 @@ class _Mapper:
 
     def worded(self, problem: Problem) -> str:
         """Word the problem in terms of the tfvars file, because the operator has no stack file yet."""
-        fix = _FIXES.get(problem.edits[0].path[-1]) if problem.edits else None
+        fix = _TABLE["fixes_of_edits"].get(problem.edits[0].path[-1]) if problem.edits else None
         return f"{self.cause(problem)}\n  {_FIXES_AT.get(problem.path) or fix or problem.fix}."
 
 
-_FIXES: dict[str | int, str] = {
-    "clusterMeshId": "Lower cluster_mesh_id",
-    "clusterMeshName": "Choose another name",
-}
-_OVER_HTTPS = "Give gitops_repo_url as https://, and change to ssh:// in the stack file"
-_FIXES_AT: dict[KeyPath, str] = {
-    ("objectStorage", "region"): "Use fsn1, nbg1 or hel1",
-    ("gitops", "sshKey"): _OVER_HTTPS,
-    ("gitops", "knownHosts"): _OVER_HTTPS,
-}
-
-
-def _given(entry: dict[str, Any], names: tuple[str, ...]) -> str:
+def _given(entry: dict[str, Any], names: Sequence[str]) -> str:
     return next((name for name in names if not _blank(entry.get(name))), None) or next(
         (name for name in names if name in entry), names[0]
     )

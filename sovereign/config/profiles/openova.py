@@ -6,76 +6,39 @@ from typing import Any
 
 from sovereign import pins
 from sovereign.config.buckets import ObjectStorageConfig
-from sovereign.config.gitops import KIT
 from sovereign.config.models import OpenOvaConfig, SovereignConfig
 from sovereign.config.regions import RegionConfig
 from sovereign.config.secret import Secret
+from sovereign.config.tables import table
 from sovereign.errors import ConfigError, Problem
+from sovereign.merging import merge
 
-Settings = dict[str, Any]
+_Data = dict[str, Any]
 
-_TEMPLATE = "/clusters/_template"
+_TABLE = "config/profiles/openova"
 _HARBOR = "harbor.openova.io"
-_PROXIES = {
-    "docker.io": "proxy-dockerhub",
-    "quay.io": "proxy-quay",
-    "gcr.io": "proxy-gcr",
-    "registry.k8s.io": "proxy-k8s",
-    "ghcr.io": "proxy-ghcr",
-}
-# These equal the kit's own, or its first upgrade would change a running network.
-_CILIUM = {
-    "bpf": {"masquerade": True},
-    "l7Proxy": True,
-    "envoy": {"enabled": True},
-    "envoyConfig": {"enabled": True},
-    "encryption": {"enabled": True, "type": "wireguard"},
-    # The chart compares `create` with a string.
-    "gatewayAPI": {"enabled": True, "gatewayClass": {"create": "true"}},
-    "hubble": {
-        "enabled": True,
-        "relay": {"enabled": False},
-        "ui": {"enabled": False},
-        "metrics": {"enabled": None, "serviceMonitor": {"enabled": False}},
-    },
-    "l2announcements": {"enabled": False},
-    "prometheus": {"enabled": False, "serviceMonitor": {"enabled": False}},
-    "operator": {"replicas": 1},
-    "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"memory": "1Gi"}},
-}
 
 
-def settings(config: SovereignConfig) -> Settings:
+def settings(config: SovereignConfig) -> _Data:
     given, store = _inputs(config)
     slots = [index if region.slot is None else region.slot for index, region in enumerate(config.regions)]
     ranked = [config.regions[index] for index in sorted(range(len(slots)), key=slots.__getitem__)]
-    dns = {"services": [{"port": 53, "nodePort": 30053}]}
-    return {
+    login = {"username": "robot$openova-bot", "password": given.harbor_robot_token}
+    derived = {
         "k3sVersion": pins.OPENOVA_K3S,
-        "k3s": {"all": {"kubelet-arg": ["max-pods=220"]}},
-        "oidc": {
-            "issuerUrl": f"https://auth.{config.fqdn}/realms/sovereign",
-            "clientId": "kubectl",
-            "usernameClaim": "preferred_username",
-        },
-        "registries": _registries(given),
+        "oidc": {"issuerUrl": f"https://auth.{config.fqdn}/realms/sovereign"},
+        "registries": {"logins": {_HARBOR: login} if given.harbor_robot_token else {}},
         "nodeFiles": _node_files(config, given),
-        "firewall": [{"port": "80"}, {"port": "443"}, {"port": "53"}, {"port": "53", "protocol": "udp"}],
-        "ingress": "nodePorts",
-        "loadBalancer": None if config.ingress == "none" else dns,
         "bootManifests": [{"url": pins.OPENOVA_MANIFEST}],
-        "cilium": {
-            "version": pins.OPENOVA_CILIUM,
-            "values": _CILIUM,
-            "helmRelease": {"name": "bp-cilium", "subchart": "cilium"},
-            "metadataAccess": {"hcloud-csi": ["hcloud-csi"]},
-        },
-        "flux": {"version": pins.OPENOVA_FLUX_CHART, "helmRelease": {"name": "bp-flux"}},
-        "gitops": _gitops() | {"substitute": _variables(config, given, ranked)},
+        "cilium": {"version": pins.OPENOVA_CILIUM},
+        "flux": {"version": pins.OPENOVA_FLUX_CHART},
+        "gitops": {"substitute": _variables(config, given, ranked)},
         "objectStorage": {"buckets": {given.bucket: {}}},
         "secrets": _secrets(given, store),
         "regions": [_region(config, given, region, region is ranked[0]) for region in config.regions],
     }
+    no_balancer = {"loadBalancer": None} if config.ingress == "none" else {}
+    return merge(table(_TABLE)["settings"], derived, no_balancer)
 
 
 def _inputs(config: SovereignConfig) -> tuple[OpenOvaConfig, ObjectStorageConfig]:
@@ -92,30 +55,6 @@ def _inputs(config: SovereignConfig) -> tuple[OpenOvaConfig, ObjectStorageConfig
     )
 
 
-def _gitops() -> Settings:
-    shared = ["SOVEREIGN_FQDN", "SOVEREIGN_LB_IP", "MARKETPLACE_ENABLED"]
-    return {
-        "name": "openova",
-        "path": f".{_TEMPLATE}/{KIT}",
-        "ignore": f"/*\n!{_TEMPLATE}\n!/platform\n!/products\n",
-        "cloneTimeout": "20m",
-        "kustomizations": [
-            {
-                "name": "sovereign-tls",
-                "path": f".{_TEMPLATE}/sovereign-tls",
-                "dependsOn": [KIT],
-                "variables": [*shared, "PARENT_DOMAINS_YAML"],
-            },
-            {
-                "name": "infrastructure-config",
-                "path": f".{_TEMPLATE}/infrastructure",
-                "dependsOn": [KIT, "sovereign-tls"],
-                "variables": shared,
-            },
-        ],
-    }
-
-
 def _label(region: RegionConfig) -> str:
     return f"hz-{region.location.rstrip('0123456789')}-rtz-prod"
 
@@ -128,7 +67,7 @@ def _compact(value: object) -> str:
     return json.dumps(value, separators=(",", ":"))
 
 
-def _variables(config: SovereignConfig, given: OpenOvaConfig, ranked: list[RegionConfig]) -> Settings:
+def _variables(config: SovereignConfig, given: OpenOvaConfig, ranked: list[RegionConfig]) -> _Data:
     slug = config.fqdn.replace(".", "-")
     regions = [
         {
@@ -160,7 +99,7 @@ def _variables(config: SovereignConfig, given: OpenOvaConfig, ranked: list[Regio
     }
 
 
-def _region(config: SovereignConfig, given: OpenOvaConfig, region: RegionConfig, primary: bool) -> Settings:
+def _region(config: SovereignConfig, given: OpenOvaConfig, region: RegionConfig, primary: bool) -> _Data:
     git = config.gitops
     assert git
     pinned = config.k3s_version if "k3s_version" in config.model_fields_set else pins.OPENOVA_K3S
@@ -191,11 +130,11 @@ def _region(config: SovereignConfig, given: OpenOvaConfig, region: RegionConfig,
     }
 
 
-def _file(path: str, content: str | Secret, mode: str) -> Settings:
+def _file(path: str, content: str | Secret, mode: str) -> _Data:
     return {"path": path, "content": content, "mode": mode, "role": "control-plane"}
 
 
-def _node_files(config: SovereignConfig, given: OpenOvaConfig) -> list[Settings]:
+def _node_files(config: SovereignConfig, given: OpenOvaConfig) -> list[_Data]:
     # The kit lists this Provider beside a ProviderConfig, whose unknown kind fails Flux's dry run of both.
     # k3s retries what is in its manifests folder until the kit has installed Crossplane.
     provider = {
@@ -213,85 +152,24 @@ def _node_files(config: SovereignConfig, given: OpenOvaConfig) -> list[Settings]
     ]
 
 
-def _registries(given: OpenOvaConfig) -> Settings:
-    # Harbor answers with HTML when the project is in the endpoint's path.
-    mirrors = {
-        registry: {"endpoints": [f"https://{_HARBOR}"], "rewrite": {"(.*)": f"{project}/$1"}}
-        for registry, project in _PROXIES.items()
-    }
-    login = {"username": "robot$openova-bot", "password": given.harbor_robot_token}
-    return {"mirrors": mirrors, "logins": {_HARBOR: login} if given.harbor_robot_token else {}}
-
-
 def _docker_config(token: str) -> str:
     auth = base64.b64encode(f"openova-bot:{token}".encode()).decode()
     return _compact({"auths": {"ghcr.io": {"username": "openova-bot", "password": token, "auth": auth}}})
 
 
-def _reflected(namespaces: str) -> dict[str, str]:
-    prefix = "reflector.v1.k8s.emberstack.com/reflection"
-    return {
-        f"{prefix}-allowed": "true",
-        f"{prefix}-allowed-namespaces": namespaces,
-        f"{prefix}-auto-enabled": "true",
-        f"{prefix}-auto-namespaces": namespaces,
+def _secrets(given: OpenOvaConfig, store: ObjectStorageConfig) -> list[_Data]:
+    data = {
+        "ghcr-pull": {".dockerconfigjson": (given.ghcr_pull_token or Secret("")).map(_docker_config)},
+        "harbor-robot-token": {"token": given.harbor_robot_token or ""},
+        "pdm-basicauth": {"username": given.pdm_user or "", "password": given.pdm_password or ""},
+        "powerdns-api-credentials": {"api-key": given.powerdns_api_key or ""},
+        "catalyst-handover-jwt-public": {"public.jwk": given.handover_jwt_public_key or ""},
+        "object-storage": {
+            "s3-endpoint": store.url,
+            "s3-region": store.signing_region,
+            "s3-bucket": given.bucket,
+            "s3-access-key": store.access_key,
+            "s3-secret-key": store.secret_key,
+        },
     }
-
-
-def _secrets(given: OpenOvaConfig, store: ObjectStorageConfig) -> list[Settings]:
-    """Pods mount these whether they are used or not, so each exists even when it is empty."""
-    consumers = "sme,catalyst,catalyst-system,gitea,harbor"
-    return [
-        {
-            "name": "ghcr-pull",
-            "type": "kubernetes.io/dockerconfigjson",
-            "annotations": _reflected(f"{consumers},newapi"),
-            "data": {".dockerconfigjson": (given.ghcr_pull_token or Secret("")).map(_docker_config)},
-        },
-        {
-            "name": "harbor-robot-token",
-            "annotations": _reflected(""),
-            "data": {"token": given.harbor_robot_token or ""},
-        },
-        {
-            "name": "pdm-basicauth",
-            "annotations": _reflected(consumers),
-            "data": {"username": given.pdm_user or "", "password": given.pdm_password or ""},
-        },
-        {
-            "name": "powerdns-api-credentials",
-            "namespace": "cert-manager",
-            "data": {"api-key": given.powerdns_api_key or ""},
-        },
-        {
-            "name": "catalyst-handover-jwt-public",
-            "namespace": "catalyst-system",
-            "data": {"public.jwk": given.handover_jwt_public_key or ""},
-        },
-        {
-            "name": "openbao-recovery-seed",
-            "namespace": "openbao",
-            "annotations": {"openbao.openova.io/single-use": "true"},
-            "data": {"recovery-seed": {"generate": 32, "base64": True, "perRegion": True}},
-        },
-        {
-            "name": "object-storage",
-            "data": {
-                "s3-endpoint": store.url,
-                "s3-region": store.signing_region,
-                "s3-bucket": given.bucket,
-                "s3-access-key": store.access_key,
-                "s3-secret-key": store.secret_key,
-            },
-        },
-        {
-            "name": "cloud-credentials",
-            "data": {
-                "hcloud-token": {"from": "hcloudToken"},
-                "hcloud-cloud-init": {"from": "workerCloudInit"},
-                "hcloud-network-name": {"from": "networkName"},
-                "hcloud-firewall-name": {"from": "firewallName"},
-                "hcloud-ssh-key-name": {"from": "sshKeyName"},
-            },
-        },
-    ]
+    return [{"data": data.get(secret["name"])} | secret for secret in table(_TABLE)["secrets"]]

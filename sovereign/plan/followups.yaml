@@ -1,0 +1,22 @@
+# The settings that are read by the checks of other top-level keys, or of other regions.
+shared:
+  - fqdn
+  - clusterMeshName
+  - clusterMeshId
+  - nodeAddress
+  - ingress
+  - namePrefix
+  - gateway
+  - gitops
+  - regions.[].name
+  - regions.[].location
+  - regions.[].slot
+  - regions.[].clusterMeshName
+  - regions.[].clusterMeshId
+  - regions.[].podCidr
+  - regions.[].serviceCidr
+  - regions.[].k3sVersion
+  - regions.[].substitute
+  - cilium.helmRelease
+  - etcdSnapshots
+  - objectStorage.buckets
