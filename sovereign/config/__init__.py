@@ -4,7 +4,4 @@ from sovereign.config.models import RegionStackConfig, SovereignConfig
 from sovereign.config.regions import RegionConfig
 from sovereign.config.secret import Secret
 
-# Programs may still import RegionStackConfig under its earlier name.
-PartConfig = RegionStackConfig
-
-__all__ = ["PartConfig", "RegionConfig", "RegionStackConfig", "Secret", "SovereignConfig"]
+__all__ = ["RegionConfig", "RegionStackConfig", "Secret", "SovereignConfig"]

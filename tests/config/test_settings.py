@@ -1,7 +1,6 @@
 import pytest
 
 from sovereign import Secret, SovereignConfig, plan
-from sovereign.config import PartConfig, RegionStackConfig
 from sovereign.errors import ConfigError, key
 from tests.plan.support import (
     GIT,
@@ -143,7 +142,3 @@ def test_a_program_may_use_python_names():
     gitops = {**GIT, "token": Secret("hunter2")}
     config = SovereignConfig(fqdn="a.org", gitops=gitops, regions=regions("fsn1"), marketplace_enabled=True)
     assert plan.of(config).primary.variables["MARKETPLACE_ENABLED"] == "true"
-
-
-def test_a_program_may_use_the_earlier_name_of_a_regions_model():
-    assert PartConfig is RegionStackConfig
