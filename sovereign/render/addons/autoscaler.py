@@ -9,22 +9,23 @@ from sovereign.plan import RegionPlan, labels, names
 from sovereign.plan.model import NodeGroup
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render import userdata
-from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
+from sovereign.render.addons.model import Addon, ObjectRef, Phase, Running, Stage
+from sovereign.render.addons.shapes import AddonChart
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.kube import (
     CONTROL_PLANE,
     TOLERATE_CONTROL_PLANE,
     Object,
     StagedManifest,
-    helm_chart,
     make,
     restart_on,
     taint,
 )
 
-CHART = "cluster-autoscaler"
+NAME = "cluster-autoscaler"
+_CHART = AddonChart(NAME, "https://kubernetes.github.io/autoscaler", NAME)
 SECRET = "sovereign-autoscaler"
-DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, CHART)
+DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, NAME)
 RUNBOOK = "A pool does not scale"
 # Each scan can list the project's servers once, and a project has 3,600 requests an hour.
 SCAN_SECONDS = 30
@@ -35,15 +36,8 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     data = {"token": inputs.hcloud_token, _CONFIG: json.dumps(config(region, inputs))}
     # It is applied with the chart, and so only after the servers have been upgraded.
     yield StagedManifest("autoscaler", make("v1", "Secret", SYSTEM, SECRET, stringData=data))
-    chart = helm_chart(
-        region,
-        inputs,
-        name=CHART,
-        repo="https://kubernetes.github.io/autoscaler",
-        chart=CHART,
-        version=pins.AUTOSCALER_CHART,
-        namespace=SYSTEM,
-        values=values(region, inputs) | restart_on(inputs, data),
+    chart = _CHART.body(
+        region, inputs, pins.AUTOSCALER_CHART, values(region, inputs) | restart_on(inputs, data)
     )
     yield StagedManifest("autoscaler", chart)
 
@@ -67,7 +61,7 @@ def config(region: RegionPlan, inputs: ResolvedInputs) -> Object:
     }
 
 
-def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
+def _environment(region: RegionPlan, inputs: ResolvedInputs) -> dict[str, str]:
     public = region.autoscaled[0].public_address
     env = {
         "CLUSTER_CONFIG_FILE": f"{_MOUNT}/{_CONFIG}",
@@ -78,11 +72,15 @@ def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
         "PUBLIC_IPV4": str(public).lower(),
         "PUBLIC_IPV6": str(public).lower(),
     }
+    return {f"HCLOUD_{name}": value for name, value in env.items() if value}
+
+
+def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
     priorities: dict[str, list[str]] = {}
     for group in region.groups:
         priorities.setdefault(str(MAX_FALLBACKS + 1 - group.rank), []).append(f"^{group.name}$")
     return {
-        "fullnameOverride": CHART,
+        "fullnameOverride": NAME,
         "cloudProvider": "hetzner",
         "image": {"tag": pins.AUTOSCALER},
         "autoscalingGroups": [
@@ -106,7 +104,7 @@ def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
             "skip-nodes-with-system-pods": False,
         },
         "expanderPriorities": priorities,
-        "extraEnv": {f"HCLOUD_{name}": value for name, value in env.items() if value},
+        "extraEnv": _environment(region, inputs),
         "extraEnvSecrets": {"HCLOUD_TOKEN": {"name": SECRET, "key": "token"}},
         "extraVolumeSecrets": {"config": {"name": SECRET, "mountPath": _MOUNT}},
         # On the control plane it is dead before `destroy` deletes what it has made.
@@ -119,11 +117,11 @@ def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
 
 
 ADDON = Addon(
-    name=CHART,
+    name=NAME,
     wanted=lambda region, history: bool(region.groups),
     # Longhorn must know where it may keep replicas before the first of these nodes joins.
     stages=(Stage("autoscaler", Phase.AFTER_BOOT, gated=True),),
     manifests=manifests,
-    installed=ObjectRef.chart(CHART),
-    ready=(Released(CHART, SYSTEM), Running(DEPLOYMENT, RUNBOOK, CHART)),
+    installed=_CHART.ref,
+    ready=(_CHART.released, Running(DEPLOYMENT, RUNBOOK, NAME)),
 )

@@ -12,20 +12,14 @@ from sovereign.plan.defaults import numbers
 from sovereign.plan.k3s import FIRST_WITH_VALUES_SECRETS
 from sovereign.plan.model import Version
 from sovereign.plan.secrets import MESH_CA, SYSTEM
-from sovereign.render.addons.model import Addon, Phase, Released, Stage
+from sovereign.render.addons.model import Addon, Phase, Stage
+from sovereign.render.addons.shapes import AddonChart
 from sovereign.render.inputs import ResolvedInputs
-from sovereign.render.kube import (
-    Object,
-    StagedManifest,
-    helm_chart,
-    helm_release,
-    make,
-    nested,
-    release_patch,
-)
+from sovereign.render.kube import Object, StagedManifest, helm_release, make, nested, release_patch
 from sovereign.render.text import to_yaml
 
 METADATA_SERVICE = "169.254.169.254/32"
+_CHART = AddonChart("cilium", "https://helm.cilium.io", "cilium")
 _MTU = {"private": 1450, "public": 1500}
 # Earlier charts make the mesh API's certificates in a hook, which a waiting Helm runs only once it is up.
 _FIRST_WITHOUT_HOOK = (1, 19)
@@ -172,20 +166,10 @@ def _nulled(values: Object) -> Object:
 
 
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
-    config = region.sovereign.cilium
-    release = config.helm_release
-    chart = helm_chart(
-        region,
-        inputs,
-        name="cilium",
-        repo="https://helm.cilium.io",
-        chart="cilium",
-        version=region.choices.cilium,
-        namespace=SYSTEM,
-        values=boot_values(region),
-        handed_to_flux=release is not None,
-    )
-    yield StagedManifest("cilium", chart, boot=True, keep=True, handed_to_flux=release is not None)
+    release = region.sovereign.cilium.helm_release
+    handed = release is not None
+    chart = _CHART.body(region, inputs, region.choices.cilium, boot_values(region), handed_to_flux=handed)
+    yield StagedManifest("cilium", chart, boot=True, keep=True, handed_to_flux=handed)
     yield StagedManifest("policy", _metadata_policy(metadata.readers(region.sovereign)), boot=True)
     if not (later := merge(mesh_values(region, inputs), _hubble_values(region, inputs))):
         return
@@ -233,5 +217,5 @@ ADDON = Addon(
     name="cilium",
     stages=(Stage("cilium", Phase.BOOT), Stage("policy", Phase.BOOT), Stage("mesh", Phase.AFTER_BOOT)),
     manifests=manifests,
-    ready=(Released("cilium", SYSTEM),),
+    ready=(_CHART.released,),
 )

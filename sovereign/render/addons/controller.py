@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from sovereign import pins
 from sovereign.plan import RegionPlan, catalog, names
 from sovereign.plan.secrets import SYSTEM
-from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
+from sovereign.render.addons.model import Addon, ObjectRef, Phase, Running, Stage
+from sovereign.render.addons.shapes import AddonChart
 from sovereign.render.inputs import ResolvedInputs
-from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, helm_chart, make, restart_on
+from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, make, restart_on
 
-CHART = "hcloud-cloud-controller-manager"
+NAME = "hcloud-cloud-controller-manager"
+_CHART = AddonChart(NAME, "https://charts.hetzner.cloud", NAME)
+_DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, NAME)
 SECRET = "sovereign-cloud-controller"
 RUNBOOK = "A Service has no load balancer"
 
@@ -20,16 +23,7 @@ RUNBOOK = "A Service has no load balancer"
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
     data = {"token": inputs.hcloud_token}
     yield StagedManifest("secrets", make("v1", "Secret", SYSTEM, SECRET, stringData=data))
-    chart = helm_chart(
-        region,
-        inputs,
-        name=CHART,
-        repo="https://charts.hetzner.cloud",
-        chart=CHART,
-        version=pins.CLOUD_CONTROLLER,
-        namespace=SYSTEM,
-        values=values(region) | restart_on(inputs, data),
-    )
+    chart = _CHART.body(region, inputs, pins.CLOUD_CONTROLLER, values(region) | restart_on(inputs, data))
     yield StagedManifest("controller", chart)
 
 
@@ -66,9 +60,6 @@ ADDON = Addon(
     wanted=lambda region, history: region.cloud_controller,
     stages=(Stage("controller", Phase.AFTER_BOOT),),
     manifests=manifests,
-    installed=ObjectRef.chart(CHART),
-    ready=(
-        Released(CHART, SYSTEM),
-        Running(ObjectRef("apps/v1", "Deployment", SYSTEM, CHART), RUNBOOK, CHART),
-    ),
+    installed=_CHART.ref,
+    ready=(_CHART.released, Running(_DEPLOYMENT, RUNBOOK, NAME)),
 )

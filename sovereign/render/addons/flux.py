@@ -9,19 +9,21 @@ from sovereign.merging import merge
 from sovereign.plan import RegionPlan, k3s_flags, secrets, variables
 from sovereign.plan.secrets import FLUX
 from sovereign.render.addons import cilium
-from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Stage
+from sovereign.render.addons.model import Addon, Phase, Stage
+from sovereign.render.addons.shapes import AddonChart
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.kube import (
     TOLERATE_CONTROL_PLANE,
     Object,
     StagedManifest,
-    helm_chart,
     helm_release,
     make,
     present,
     release_patch,
 )
 from sovereign.render.text import to_yaml
+
+_CHART = AddonChart("flux", "https://fluxcd-community.github.io/helm-charts", "flux2", FLUX)
 
 
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
@@ -31,18 +33,9 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     defaults: Object = {"cli": {"tolerations": [TOLERATE_CONTROL_PLANE]}}
     if (domain := k3s_flags.cluster_domain(region.sovereign)) != k3s_flags.DEFAULT_DOMAIN:
         defaults["clusterDomain"] = domain
-    chart = helm_chart(
-        region,
-        inputs,
-        name="flux",
-        repo="https://fluxcd-community.github.io/helm-charts",
-        chart="flux2",
-        version=region.choices.flux,
-        namespace=FLUX,
-        values=merge(defaults, config.values),
-        handed_to_flux=config.helm_release is not None,
-    )
-    yield StagedManifest("flux", chart, boot=True, keep=True, handed_to_flux=config.helm_release is not None)
+    values, handed = merge(defaults, config.values), config.helm_release is not None
+    chart = _CHART.body(region, inputs, region.choices.flux, values, handed_to_flux=handed)
+    yield StagedManifest("flux", chart, boot=True, keep=True, handed_to_flux=handed)
     repository = make("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX, git.name, spec=source(git))
     yield StagedManifest("source", repository, boot=True)
     for kustomization in variables.kustomizations(region.sovereign):
@@ -121,7 +114,7 @@ ADDON = Addon(
         Stage("source", Phase.BOOT, wait_for_kinds=True),
         Stage("kustomizations", Phase.BOOT, wait_for_kinds=True),
     ),
-    installed=ObjectRef.chart("flux"),
+    installed=_CHART.ref,
     manifests=manifests,
-    ready=(Released("flux", FLUX),),
+    ready=(_CHART.released,),
 )

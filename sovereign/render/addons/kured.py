@@ -7,9 +7,10 @@ from sovereign import pins
 from sovereign.plan import RegionPlan, labels
 from sovereign.plan.model import Version
 from sovereign.plan.secrets import SYSTEM
-from sovereign.render.addons.model import Addon, Phase, Released, Stage
+from sovereign.render.addons.model import Addon, Phase, Stage
+from sovereign.render.addons.shapes import RBAC, AddonChart, cluster_role_binding
 from sovereign.render.inputs import ResolvedInputs
-from sovereign.render.kube import Object, StagedManifest, helm_chart, make
+from sovereign.render.kube import Object, StagedManifest, make
 from sovereign.sentinel import NAME
 
 # How long kured keeps the lock after a node is back, so that its pods and its etcd member can settle.
@@ -19,7 +20,7 @@ _SENTINEL, _MOUNT = f"{NAME}-sentinel", "/sovereign"
 _COMMAND = f"/usr/bin/python3 -I /proc/$PPID/root{_MOUNT}/sentinel.py"
 # Earlier releases of Kubernetes have no admission policies.
 _FIRST_WITH_POLICIES = 30
-_RBAC = "rbac.authorization.k8s.io"
+_CHART = AddonChart(NAME, "https://kubereboot.github.io/charts", "kured")
 
 
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
@@ -29,25 +30,9 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         {"apiGroups": [group], "resources": [plural], "verbs": ["list"]}
         for group, plural in (("", "nodes"), ("apps", "daemonsets"), ("policy", "poddisruptionbudgets"))
     ]
-    binding = make(
-        f"{_RBAC}/v1",
-        "ClusterRoleBinding",
-        None,
-        _SENTINEL,
-        roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": _SENTINEL},
-        subjects=[{"kind": "ServiceAccount", "name": NAME, "namespace": SYSTEM}],
-    )
-    chart = helm_chart(
-        region,
-        inputs,
-        name=NAME,
-        repo="https://kubereboot.github.io/charts",
-        chart="kured",
-        version=pins.KURED_CHART,
-        namespace=SYSTEM,
-        values=values(region),
-    )
-    role = make(f"{_RBAC}/v1", "ClusterRole", None, _SENTINEL, rules=rules)
+    binding = cluster_role_binding(_SENTINEL, role=_SENTINEL, account=NAME, namespace=SYSTEM)
+    chart = _CHART.body(region, inputs, pins.KURED_CHART, values(region))
+    role = make(f"{RBAC}/v1", "ClusterRole", None, _SENTINEL, rules=rules)
     policy = _policy() if Version.of(region.k3s_version).minor >= _FIRST_WITH_POLICIES else ()
     for body in (make("v1", "ConfigMap", SYSTEM, _SENTINEL, data=script), role, binding, *policy, chart):
         yield StagedManifest("reboots", body)
@@ -118,5 +103,5 @@ ADDON = Addon(
     wanted=lambda region, history: region.reboots is not None and not history.other_kured,
     stages=(Stage("reboots", Phase.AFTER_BOOT),),
     manifests=manifests,
-    ready=(Released(NAME, SYSTEM),),
+    ready=(_CHART.released,),
 )

@@ -9,13 +9,16 @@ from sovereign import pins
 from sovereign.plan import RegionPlan, labels, secrets, storage
 from sovereign.plan.build import CONTROL_PLANE_TAINT
 from sovereign.plan.secrets import SYSTEM
-from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
+from sovereign.render.addons.model import Addon, ObjectRef, Phase, Running, Stage
+from sovereign.render.addons.shapes import AddonChart, workload
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs, has_local_path
 from sovereign.render.k3s import MANIFESTS, SKIP_FILE
-from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, helm_chart, make, restart_on, taint
+from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, make, restart_on, taint
 
-CHARTS = {"longhorn": "longhorn", "hcloud-volumes": "hcloud-csi"}
 LONGHORN_NAMESPACE = "longhorn-system"
+_LONGHORN_CHART = AddonChart("longhorn", "https://charts.longhorn.io", "longhorn", LONGHORN_NAMESPACE)
+_CSI_CHART = AddonChart("hcloud-csi", "https://charts.hetzner.cloud", "hcloud-csi")
+CHARTS = {"longhorn": _LONGHORN_CHART.release, "hcloud-volumes": _CSI_CHART.release}
 LOCAL_STORAGE_SKIP = ObjectRef("apps/v1", "DaemonSet", SYSTEM, "sovereign-local-storage")
 _STAGE = Stage("storage", Phase.BOOT)
 
@@ -26,16 +29,7 @@ def _drivers(region: RegionPlan, history: ClusterHistory) -> frozenset[str]:
 
 
 def _longhorn(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
-    chart = helm_chart(
-        region,
-        inputs,
-        name=CHARTS["longhorn"],
-        repo="https://charts.longhorn.io",
-        chart="longhorn",
-        version=region.choices.longhorn,
-        namespace=LONGHORN_NAMESPACE,
-        values=longhorn_values(region),
-    )
+    chart = _LONGHORN_CHART.body(region, inputs, region.choices.longhorn, longhorn_values(region))
     yield StagedManifest("storage", chart, boot=region.storage == "longhorn", keep=True)
     yield StagedManifest("storage", _longhorn_policy())
 
@@ -50,16 +44,7 @@ def _longhorn_policy() -> Object:
 
 
 def _hcloud_volumes(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
-    chart = helm_chart(
-        region,
-        inputs,
-        name=CHARTS["hcloud-volumes"],
-        repo="https://charts.hetzner.cloud",
-        chart="hcloud-csi",
-        version=pins.HCLOUD_CSI,
-        namespace=SYSTEM,
-        values=csi_values(region, inputs),
-    )
+    chart = _CSI_CHART.body(region, inputs, pins.HCLOUD_CSI, csi_values(region, inputs))
     yield StagedManifest("storage", chart, boot=region.storage == "hcloud-volumes", keep=True)
     token = make("v1", "Secret", SYSTEM, secrets.HCLOUD, stringData={"token": inputs.hcloud_token})
     yield StagedManifest("secrets", token)
@@ -130,11 +115,7 @@ def _local_storage_skip(*, skip: bool) -> Object:
         "containers": [container],
         "volumes": [{"name": "manifests", "hostPath": {"path": MANIFESTS}}],
     }
-    spec = {
-        "selector": {"matchLabels": selector},
-        "template": {"metadata": {"labels": selector}, "spec": pod},
-    }
-    return make(*LOCAL_STORAGE_SKIP, spec=spec)
+    return workload(LOCAL_STORAGE_SKIP, selector, pod)
 
 
 LONGHORN = Addon(
@@ -142,16 +123,16 @@ LONGHORN = Addon(
     wanted=lambda region, history: "longhorn" in _drivers(region, history),
     stages=(_STAGE,),
     manifests=_longhorn,
-    installed=ObjectRef.chart(CHARTS["longhorn"]),
-    ready=(Released(CHARTS["longhorn"], LONGHORN_NAMESPACE),),
+    installed=_LONGHORN_CHART.ref,
+    ready=(_LONGHORN_CHART.released,),
 )
 HCLOUD_VOLUMES = Addon(
     name="hcloud-volumes",
     wanted=lambda region, history: "hcloud-volumes" in _drivers(region, history),
     stages=(_STAGE,),
     manifests=_hcloud_volumes,
-    installed=ObjectRef.chart(CHARTS["hcloud-volumes"]),
-    ready=(Released(CHARTS["hcloud-volumes"], SYSTEM),),
+    installed=_CSI_CHART.ref,
+    ready=(_CSI_CHART.released,),
 )
 # k3s installs this driver itself. We add an object only when another driver runs beside it.
 LOCAL_PATH = Addon(

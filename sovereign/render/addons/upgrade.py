@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sovereign import pins
 from sovereign.plan import RegionPlan, labels
 from sovereign.render.addons.model import Addon, ObjectRef, Phase, Running, Stage
+from sovereign.render.addons.shapes import cluster_role_binding, workload
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, make
 
@@ -22,13 +23,8 @@ _ANYWHERE = [{"operator": "Exists"}]
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
     yield StagedManifest("upgrader", make("v1", "ServiceAccount", NAMESPACE, _ACCOUNT))
     # Its jobs are root on every node, so a narrower role would protect nothing.
-    binding = make(
-        "rbac.authorization.k8s.io/v1",
-        "ClusterRoleBinding",
-        None,
-        "sovereign-upgrade",
-        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-        subjects=[{"kind": "ServiceAccount", "name": _ACCOUNT, "namespace": NAMESPACE}],
+    binding = cluster_role_binding(
+        "sovereign-upgrade", role="cluster-admin", account=_ACCOUNT, namespace=NAMESPACE
     )
     yield StagedManifest("upgrader", binding)
     yield StagedManifest("upgrader", _controller())
@@ -62,11 +58,7 @@ def _controller() -> Object:
         "containers": [container],
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
-    spec = {
-        "selector": {"matchLabels": selector},
-        "template": {"metadata": {"labels": selector}, "spec": pod},
-    }
-    return make(*_DEPLOYMENT, spec=spec)
+    return workload(_DEPLOYMENT, selector, pod)
 
 
 def _plan(region: RegionPlan, role: str) -> Object:

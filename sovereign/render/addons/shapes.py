@@ -1,0 +1,63 @@
+"""The objects that several add-ons make in the same way."""
+
+from dataclasses import dataclass
+
+from sovereign.plan import RegionPlan
+from sovereign.plan.secrets import SYSTEM
+from sovereign.render.addons.model import ObjectRef, Released
+from sovereign.render.inputs import ResolvedInputs
+from sovereign.render.kube import Object, helm_chart, make
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+@dataclass(frozen=True)
+class AddonChart:
+    """A chart that k3s installs. Its object, its marker and its condition all follow from this."""
+
+    release: str
+    repo: str
+    name: str
+    """Its name in the repository."""
+    namespace: str = SYSTEM
+
+    @property
+    def ref(self) -> ObjectRef:
+        return ObjectRef.chart(self.release)
+
+    @property
+    def released(self) -> Released:
+        return Released(self.release, self.namespace)
+
+    def body(
+        self,
+        region: RegionPlan,
+        inputs: ResolvedInputs,
+        version: str,
+        values: Object,
+        *,
+        handed_to_flux: bool = False,
+    ) -> Object:
+        return helm_chart(
+            region,
+            inputs,
+            name=self.release,
+            repo=self.repo,
+            chart=self.name,
+            version=version,
+            namespace=self.namespace,
+            values=values,
+            handed_to_flux=handed_to_flux,
+        )
+
+
+def workload(ref: ObjectRef, selector: dict[str, str], pod: Object) -> Object:
+    """A Deployment or a DaemonSet."""
+    template = {"metadata": {"labels": selector}, "spec": pod}
+    return make(*ref, spec={"selector": {"matchLabels": selector}, "template": template})
+
+
+def cluster_role_binding(name: str, *, role: str, account: str, namespace: str) -> Object:
+    reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role}
+    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": namespace}]
+    return make(f"{RBAC}/v1", "ClusterRoleBinding", None, name, roleRef=reference, subjects=subjects)
