@@ -26,10 +26,14 @@ def name(start: Path) -> str | None:
     return load(project).get("name") if (project := project_file(start)) else None
 
 
+def stack_folder(project: Path) -> Path:
+    """Where the stack files of this project file are."""
+    return project.parent / str(load(project).get("stackConfigDir") or "")
+
+
 def stack_file(start: Path, stack: str) -> Path | None:
     if not (project := project_file(start)):
         return None
-    folder = project.parent / str(load(project).get("stackConfigDir") or "")
-    files = (folder / f"Pulumi.{stack}.{ending}" for ending in _ENDINGS)
+    files = (stack_folder(project) / f"Pulumi.{stack}.{ending}" for ending in _ENDINGS)
     file = next((file for file in files if file.is_file()), None)
     return file.relative_to(start) if file and file.is_relative_to(start) else file

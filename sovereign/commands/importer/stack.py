@@ -10,7 +10,7 @@ import yaml
 
 from sovereign.commands.importer.mapping import Conversion
 from sovereign.config import Secret
-from sovereign.config.project import load
+from sovereign.config.project import load, project_file, stack_folder
 from sovereign.config.tree import leaves, transform
 from sovereign.errors import NAMESPACE, InputError, SovereignError
 from sovereign.live import pulumi_cli
@@ -30,11 +30,11 @@ def locate(stack: str, start: Path) -> Target:
     """Find the stack file that Pulumi would use when run in `start`. The file must have no settings yet."""
     if not re.fullmatch(r"(\w[\w.-]*/){0,2}\w[\w.-]*", stack, re.ASCII):
         raise InputError(f"--stack {stack}: is not a stack name.\n  Use letters, digits and -_.")
-    project = next((folder for folder in (start, *start.parents) if (folder / "Pulumi.yaml").is_file()), None)
-    if not project:
+    if not (project := project_file(start)):
         raise InputError(f"{start} is not in a Pulumi project.\n  Make one with `sovereign init DIR`.")
-    folder = project / str(load(project / "Pulumi.yaml").get("stackConfigDir") or "")
-    target = Target(project, stack, folder / f"Pulumi.{stack.rpartition('/')[2]}.yaml")
+    # Pulumi gives a stack file the ending of the project's file.
+    name = f"Pulumi.{stack.rpartition('/')[2]}{project.suffix}"
+    target = Target(project.parent, stack, stack_folder(project) / name)
     _refuse_settings(target.file)
     return target
 
@@ -86,18 +86,20 @@ def _encrypted(target: Target, draft: Path, config: dict[str, Any]) -> dict[str,
     }
 
 
-class _Dumper(yaml.SafeDumper):
+class _StackFileDumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Pulumi reads more forms as numbers than PyYAML does, such as 1e3, 0o7 and 089.
         quoted = re.fullmatch(r"[-+.\d][\w.+-]*", data)
         return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if quoted else None)
 
 
-_Dumper.add_representer(str, _Dumper.represent_str)
+_StackFileDumper.add_representer(str, _StackFileDumper.represent_str)
 
 
 def to_yaml(content: dict[str, Any], *, escaped: bool = False) -> str:
-    return yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=not escaped, width=1 << 20)
+    return yaml.dump(
+        content, Dumper=_StackFileDumper, sort_keys=False, allow_unicode=not escaped, width=1 << 20
+    )
 
 
 def _pulumi(target: Target, *words: str, text: str = "", check: bool = True) -> bool:

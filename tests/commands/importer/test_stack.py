@@ -128,6 +128,11 @@ def test_a_stack_name_is_checked(project, name):
         stack.locate(name, project)
 
 
+def test_a_stack_file_gets_the_ending_of_its_project_file(project):
+    (project / "Pulumi.yaml").rename(project / "Pulumi.yml")
+    assert stack.locate("prod", project).file == project / "stacks/Pulumi.prod.yml"
+
+
 def test_it_needs_a_project(tmp_path):
     with pytest.raises(InputError, match="sovereign init"):
         stack.locate("prod", tmp_path)
