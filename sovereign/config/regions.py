@@ -149,3 +149,12 @@ class RegionConfig(ClusterSettings):
     @property
     def key(self) -> str:
         return self.name or self.location
+
+    @property
+    def site(self) -> str:
+        """The location without its digits, such as fsn."""
+        return self.location.rstrip("0123456789")
+
+    def slot_at(self, index: int) -> int:
+        """Its slot, given its place in the list."""
+        return index if self.slot is None else self.slot

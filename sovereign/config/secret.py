@@ -6,6 +6,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import core_schema
 
+from sovereign.config.types import text
+
 
 class Secret:
     """A secret setting, which never prints its value.
@@ -41,7 +43,7 @@ class Secret:
         if is_output(value):
             return cls(value)
         if isinstance(value, str | int | float):
-            return cls(str(value).lower() if isinstance(value, bool) else str(value))
+            return cls(text(value))
         raise ValueError("must be text.\nSet it with `pulumi config set --secret`")
 
     @classmethod

@@ -16,7 +16,7 @@ _RESERVED = {
     "the link-local range": IPv4Network("169.254.0.0/16"),
     "the loopback range": IPv4Network("127.0.0.0/8"),
 }
-_PRIVATE = [IPv4Network(text) for text in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
+PRIVATE = [IPv4Network(text) for text in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")]
 _SPARE = [IPv4Network(text) for text in ("10.128.0.0/9", "172.16.0.0/12", "100.64.0.0/10")]
 NODE_PREFIX = 24
 
@@ -53,7 +53,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
         widest, narrowest = (widest, narrowest) if key == "podCidr" else (12, 27)
         if clash := next((other for other in taken if cidr.overlaps(other)), None):
             cause = f"{cidr} overlaps {taken[clash]} ({clash})."
-        elif not any(cidr.subnet_of(private) for private in _PRIVATE):
+        elif not any(cidr.subnet_of(private) for private in PRIVATE):
             cause = f"{cidr} is not a private range."
         elif not widest <= cidr.prefixlen <= narrowest:
             cause = f"{cidr} must be between a /{widest} and a /{narrowest} for this region."

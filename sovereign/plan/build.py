@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from ipaddress import IPv4Network
 
 from sovereign.config import RegionConfig, SovereignConfig
 from sovereign.config.regions import PoolConfig
@@ -52,7 +53,7 @@ def build(config: SovereignConfig, source: Source, part: str | None, records: Re
 def _region(
     config: SovereignConfig, region: RegionConfig, index: int, part: str | None, record: defaults.Record
 ) -> RegionPlan:
-    slot, node_address = index if region.slot is None else region.slot, mesh.node_address(config)
+    slot, node_address = region.slot_at(index), mesh.node_address(config)
     mesh_name, mesh_id = mesh.mesh_name(config, region, slot), mesh.mesh_id(config, region, slot)
     choices = defaults.choose(
         config, region, record, always_encrypted=mesh_id > 0 or node_address == "public"
@@ -62,18 +63,7 @@ def _region(
     prefix = names.region_prefix(config, region.key, slot)
     subnet = addresses.control_subnet(slot)
     pools = _pools(region, cluster_path, schedulable=choices.schedulable)
-    servers = tuple(
-        ServerPlan(
-            name=f"{prefix}-{pool.name}{number}",
-            pool=pool,
-            number=number,
-            placement_group=names.placement_group(prefix, pool.name, number),
-            private_ip=str(subnet[1 + number]) if pool.role == "control-plane" else None,
-            size=pool.size,
-        )
-        for pool, count in pools
-        for number in range(1, count + 1)
-    )
+    servers = _servers(prefix, subnet, pools)
     room = sum(pool.autoscale.max for pool, _ in pools if pool.autoscale)
     return RegionPlan(
         sovereign=config,
@@ -105,6 +95,21 @@ def _region(
         groups=tuple(group for pool, _ in pools for group in autoscaling.groups(prefix, pool)),
         api_name=names.api(config, region.key, slot) if config.api_endpoint == "dns" else None,
         api_balancer=_api_balancer(config, prefix, str(subnet[253])),
+    )
+
+
+def _servers(prefix: str, subnet: IPv4Network, pools: list[tuple[PoolPlan, int]]) -> tuple[ServerPlan, ...]:
+    return tuple(
+        ServerPlan(
+            name=f"{prefix}-{pool.name}{number}",
+            pool=pool,
+            number=number,
+            placement_group=names.placement_group(prefix, pool.name, number),
+            private_ip=str(subnet[1 + number]) if pool.role == "control-plane" else None,
+            size=pool.size,
+        )
+        for pool, count in pools
+        for number in range(1, count + 1)
     )
 
 

@@ -22,7 +22,7 @@ def mesh_name(sovereign: SovereignConfig, region: RegionConfig, slot: int) -> st
         return region.cluster_mesh_name
     if slot == 0 or not sovereign.cluster_mesh_name:
         return sovereign.cluster_mesh_name
-    return f"{sovereign.fqdn.split('.')[0]}-{region.location.rstrip('0123456789')}"
+    return f"{sovereign.fqdn.split('.')[0]}-{region.site}"
 
 
 def mesh_id(sovereign: SovereignConfig, region: RegionConfig, slot: int) -> int:
@@ -112,7 +112,7 @@ def _names(plan: Plan) -> Iterator[Problem]:
         else:
             seen |= {name: region} if name else {}
             continue
-        stem = f"{plan.config.fqdn.split('.')[0][:20].rstrip('-')}-{region.location.rstrip('0123456789')}"
+        stem = f"{plan.config.fqdn.split('.')[0][:20].rstrip('-')}-{region.config.site}"
         free = next(n for n in (stem, *(f"{stem}-{i}" for i in range(2, 99))) if n not in taken)
         taken.add(free)
         where = setting(region.config, region.slot, region.path, "clusterMeshName")

@@ -6,20 +6,10 @@ from urllib.parse import urlsplit
 
 from sovereign.config import SovereignConfig
 from sovereign.errors import KeyPath, Problem
+from sovereign.plan import addresses
 from sovereign.plan.model import Plan
 
-_PRIVATE_RANGES = [
-    ip_network(text)
-    for text in (
-        "127.0.0.0/8",
-        "10.0.0.0/8",
-        "172.16.0.0/12",
-        "192.168.0.0/16",
-        "100.64.0.0/10",
-        "::1",
-        "fc00::/7",
-    )
-]
+_PRIVATE_RANGES = [*addresses.PRIVATE, *map(ip_network, ("127.0.0.0/8", "::1", "fc00::/7"))]
 # The public DNS has no such names.
 _PRIVATE_NAMES = (".localhost", ".internal", ".local", ".svc")
 

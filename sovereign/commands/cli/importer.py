@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from sovereign.commands.cli import table
+
 app = typer.Typer(help="Turn another tool's settings into a stack file.", no_args_is_help=True)
 
 
@@ -45,6 +47,5 @@ def tfvars(
         ("Unknown, and left out", conversion.unknown),
     ):
         if lines:
-            width = max(map(len, lines))
-            print(f"{title}:", *(f"  {n:{width}}  {lines[n]}".rstrip() for n in sorted(lines)), "", sep="\n")
+            print(f"{title}:", table.plain(*(("", *line) for line in sorted(lines.items()))), "", sep="\n")
     print("Warnings:", *(f"  {warning}" for warning in conversion.warnings), "", outcome, sep="\n")

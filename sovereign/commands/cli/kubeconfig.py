@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sovereign.commands.cli.options import StackOption
 from sovereign.errors import InputError, SovereignError
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ _UNITS = {"m": 60, "h": 3600, "d": 86400}
 SHORTEST, LONGEST = 10 * _UNITS["m"], 365 * _UNITS["d"]
 
 
-class Role(StrEnum):
+class AccessRole(StrEnum):
     view = "view"
     edit = "edit"
     admin = "admin"
@@ -29,12 +30,12 @@ class Role(StrEnum):
 
 def kubeconfig(
     region: Annotated[str | None, typer.Option(help="Default: the primary. With --revoke, all.")] = None,
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Default: the selected stack.")] = None,
+    stack: StackOption = None,
     out: Annotated[Path | None, typer.Option(help="Default: STACK-REGION[-NAME].kubeconfig.")] = None,
     holder: Annotated[
         str | None, typer.Option("--for", metavar="NAME", help="Write one for a colleague or for CI.")
     ] = None,
-    role: Annotated[Role | None, typer.Option(help="With --for. Default: view.")] = None,
+    role: Annotated[AccessRole | None, typer.Option(help="With --for. Default: view.")] = None,
     expires: Annotated[
         str | None, typer.Option(help="With --for: such as 30m, 8h or 7d. Default: 8h.")
     ] = None,
@@ -58,7 +59,7 @@ def kubeconfig(
     chosen = _region(found, region)
     out = out or Path("-".join(filter(None, (found.name, chosen.name, holder))) + ".kubeconfig")
     _check_file(out)
-    _write(out, asyncio.run(_text(found.name, chosen, holder, role or Role.view, seconds)))
+    _write(out, asyncio.run(_text(found.name, chosen, holder, role or AccessRole.view, seconds)))
     return print(out.absolute())
 
 

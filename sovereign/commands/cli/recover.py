@@ -4,10 +4,12 @@ from typing import Annotated
 
 import typer
 
+from sovereign.commands.cli.options import StackOption
+
 
 def recover(
     made: Annotated[list[str] | None, typer.Argument(help="KIND/NAME=ID of each that exists.")] = None,
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Default: the selected stack.")] = None,
+    stack: StackOption = None,
 ) -> None:
     """Record what a killed update had made. The next preview prints this command with its arguments."""
     from sovereign.live import pulumi_cli

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sovereign.commands.cli.options import StackOption
 from sovereign.errors import InputError
 
 
@@ -15,7 +16,7 @@ def replace(
     outdated: Annotated[
         bool, typer.Option("--outdated", help="Rebuild every node that only a rebuild brings up to date.")
     ] = False,
-    stack: Annotated[str | None, typer.Option("--stack", "-s", help="Default: the selected stack.")] = None,
+    stack: StackOption = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask after the preview.")] = False,
 ) -> None:
     """Drain nodes, and rebuild their servers from the current stack file.

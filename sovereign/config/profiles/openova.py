@@ -21,7 +21,7 @@ _HARBOR = "harbor.openova.io"
 
 def settings(config: SovereignConfig) -> _Data:
     given, store = _inputs(config)
-    slots = [index if region.slot is None else region.slot for index, region in enumerate(config.regions)]
+    slots = [region.slot_at(index) for index, region in enumerate(config.regions)]
     ranked = [config.regions[index] for index in sorted(range(len(slots)), key=slots.__getitem__)]
     login = {"username": "robot$openova-bot", "password": given.harbor_robot_token}
     derived = {
@@ -56,7 +56,7 @@ def _inputs(config: SovereignConfig) -> tuple[OpenOvaConfig, ObjectStorageConfig
 
 
 def _label(region: RegionConfig) -> str:
-    return f"hz-{region.location.rstrip('0123456789')}-rtz-prod"
+    return f"hz-{region.site}-rtz-prod"
 
 
 def _workers(region: RegionConfig) -> int:
