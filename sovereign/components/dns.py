@@ -12,7 +12,7 @@ from sovereign.plan import Plan, dns
 
 
 def values(
-    record: dns.RecordSet, shared: Mapping[str, FoundationOutputs], regions: Mapping[str, Region]
+    record: dns.RecordSetPlan, shared: Mapping[str, FoundationOutputs], regions: Mapping[str, Region]
 ) -> list[pulumi.Input[str]]:
     """Empty if only another stack knows them."""
     name = record.region.name

@@ -20,7 +20,7 @@ from sovereign.config.types import (
     spelled,
 )
 
-Flag = Annotated[Text, matching(r"[a-z][a-z0-9-]*", "a k3s flag", "Write its name, with no -- or +")]
+FlagName = Annotated[Text, matching(r"[a-z][a-z0-9-]*", "a k3s flag", "Write its name, with no -- or +")]
 
 
 def _one_value(value: object) -> object:
@@ -36,7 +36,7 @@ FlagValue = Annotated[
     | Annotated[list[Text], Tag("<list>")],
     Discriminator(lambda value: "<list>" if isinstance(value, list | tuple) else "<one>"),
 ]
-Flags = dict[Flag, FlagValue]
+Flags = dict[FlagName, FlagValue]
 
 
 def _resolver(text: str) -> str:

@@ -15,7 +15,7 @@ from sovereign.config.types import (
     Name,
     Range,
     RegionName,
-    Size,
+    SizeName,
     StackName,
     Storage,
     Taint,
@@ -39,12 +39,12 @@ def _odd(count: int) -> int:
     return count
 
 
-Sizes = Annotated[tuple[Size, ...], Field(max_length=MAX_FALLBACKS)]
+Sizes = Annotated[tuple[SizeName, ...], Field(max_length=MAX_FALLBACKS)]
 Locations = Annotated[tuple[Location, ...], Field(max_length=MAX_SERVERS_PER_ZONE)]
 
 
 class ControlPlaneSize(Model):
-    size: Size | None = None
+    size: SizeName | None = None
     """The server type. Default: cpx22, or cpx21 in the US."""
     fallback_sizes: Sizes = ()
     """Further server types, in order, for when `size` is sold out."""
@@ -60,7 +60,7 @@ class ControlPlaneConfig(ControlPlaneSize):
 
 
 class GatewayConfig(Model):
-    size: Size | None = None
+    size: SizeName | None = None
     """The server type. Default: cpx12, or cpx11 in the US."""
     fallback_sizes: Sizes = ()
     """Further server types, in order, for when `size` is sold out."""
@@ -76,7 +76,7 @@ class Autoscale(Model):
 
 
 class PoolConfig(Model):
-    size: Size | None = None
+    size: SizeName | None = None
     """The server type. Default: cpx32, or cpx31 in the US."""
     fallback_sizes: Sizes = ()
     """Further server types, in order, for when `size` is sold out."""

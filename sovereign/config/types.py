@@ -178,8 +178,8 @@ Taint = Annotated[
 ]
 Cidr = Annotated[str, BeforeValidator(_network)]
 Range = Annotated[IPv4Network, BeforeValidator(_network), _json_type("string")]
-SshKey = Annotated[str, AfterValidator(_ssh_key)]
-SshKeys = Annotated[tuple[SshKey, ...], AfterValidator(_once_each)]
+SshKeyLine = Annotated[str, AfterValidator(_ssh_key)]
+SshKeys = Annotated[tuple[SshKeyLine, ...], AfterValidator(_once_each)]
 Duration = Annotated[Text, matching(r"(\d+(\.\d+)?(ms|s|m|h))+", "a duration", "Write it as 90s, 5m or 1h")]
 K3sVersion = Annotated[
     Folded,
@@ -194,7 +194,7 @@ ChartVersion = Annotated[
     AfterValidator(lambda value: value.removeprefix("v")),
     matching(r"\d+\.\d+\.\d+(-[\w.-]+)?", "an exact chart version", "Write it as MAJOR.MINOR.PATCH"),
 ]
-Size = Annotated[Folded, matching(r"[a-z]+\d+", "a server type", "Write one such as cpx32")]
+SizeName = Annotated[Folded, matching(r"[a-z]+\d+", "a server type", "Write one such as cpx32")]
 Location = Annotated[Literal["fsn1", "nbg1", "hel1", "ash", "hil", "sin"], BeforeValidator(folded)]
 StorageName = Literal["local-path", "longhorn", "hcloud-volumes"]
 Storage = Annotated[StorageName, BeforeValidator(folded)]

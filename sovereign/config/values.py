@@ -65,18 +65,18 @@ VariableName = Annotated[
         r"[_a-zA-Z]\w{0,252}", "a Flux variable name", "Use letters, digits and _, and no digit in front"
     ),
 ]
-Variable = Annotated[
+VariableValue = Annotated[
     Annotated[Text, AfterValidator(_one_line), Tag("<text>")]
     | Annotated[Secret, AfterValidator(_one_line), Tag("<secret>")]
     | Annotated[Address, Tag("<address>")],
     Discriminator(_variable_kind),
 ]
-Variables = dict[VariableName, Variable]
+Variables = dict[VariableName, VariableValue]
 
 EntryName = Annotated[
     Text, matching(r"(?!\.\.|\.$)[\w.-]{1,253}", "a Secret's key", "Use letters, digits and -_.")
 ]
-StagedManifest = Annotated[
+SecretEntry = Annotated[
     Annotated[Secret, Tag("<secret>")]
     | Annotated[Generated, Tag("<generated>")]
     | Annotated[Derived, Tag("<derived>")],
@@ -98,5 +98,5 @@ class SecretConfig(SecretName):
     """Its labels."""
     annotations: dict[LabelKey, Text] = Field(default_factory=dict)
     """Its annotations."""
-    data: dict[EntryName, StagedManifest]
+    data: dict[EntryName, SecretEntry]
     """Its entries: a secret value, `{generate: 32}`, or `{from: hcloudToken}`."""

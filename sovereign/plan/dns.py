@@ -9,7 +9,7 @@ from sovereign.plan.followups import DependentProblem
 from sovereign.plan.model import Plan, RegionPlan, ServerPlan
 
 
-class RecordSet(NamedTuple):
+class RecordSetPlan(NamedTuple):
     name: str
     type: Literal["A", "AAAA"]
     region: RegionPlan
@@ -21,27 +21,27 @@ class RecordSet(NamedTuple):
         return "@" if self.name == zone else self.name.removesuffix(f".{zone}")
 
 
-def record_sets(plan: Plan) -> Iterator[RecordSet]:
+def record_sets(plan: Plan) -> Iterator[RecordSetPlan]:
     """Those of all regions. A stack writes those of the regions that it builds."""
     fqdn = plan.config.fqdn
     yield from _ingress(fqdn, plan.primary)
     for region in plan.regions:
         yield from _ingress(f"{region.name}.{fqdn}", region) if plan.regions[1:] else ()
         if region.api_name:
-            yield RecordSet(region.api_name, "A", region, region.control_plane)
+            yield RecordSetPlan(region.api_name, "A", region, region.control_plane)
 
 
-def written(plan: Plan) -> list[RecordSet]:
+def written(plan: Plan) -> list[RecordSetPlan]:
     built = {region.name for region in plan.built}
     return [each for each in record_sets(plan) if each.region.name in built and plan.config.dns]
 
 
-def _ingress(domain: str, region: RegionPlan) -> Iterator[RecordSet]:
+def _ingress(domain: str, region: RegionPlan) -> Iterator[RecordSetPlan]:
     # A server's IPv6 address changes when it is rebuilt, so only a load balancer gets AAAA records.
     for name in (domain, f"*.{domain}"):
-        yield RecordSet(name, "A", region, () if region.load_balancer else region.control_plane[:1])
+        yield RecordSetPlan(name, "A", region, () if region.load_balancer else region.control_plane[:1])
     for name in (domain, f"*.{domain}") if region.load_balancer else ():
-        yield RecordSet(name, "AAAA", region)
+        yield RecordSetPlan(name, "AAAA", region)
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
