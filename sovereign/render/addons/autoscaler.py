@@ -22,10 +22,10 @@ from sovereign.render.kube import (
     taint,
 )
 
-NAME = "cluster-autoscaler"
-_CHART = AddonChart(NAME, "https://kubernetes.github.io/autoscaler", NAME)
+CHART = "cluster-autoscaler"
+_HELM = AddonChart(CHART, "https://kubernetes.github.io/autoscaler", CHART)
 SECRET = "sovereign-autoscaler"
-DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, NAME)
+DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, CHART)
 RUNBOOK = "A pool does not scale"
 # Each scan can list the project's servers once, and a project has 3,600 requests an hour.
 SCAN_SECONDS = 30
@@ -36,7 +36,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     data = {"token": inputs.hcloud_token, _CONFIG: json.dumps(config(region, inputs))}
     # It is applied with the chart, and so only after the servers have been upgraded.
     yield StagedManifest("autoscaler", make("v1", "Secret", SYSTEM, SECRET, stringData=data))
-    chart = _CHART.body(
+    chart = _HELM.body(
         region, inputs, pins.AUTOSCALER_CHART, values(region, inputs) | restart_on(inputs, data)
     )
     yield StagedManifest("autoscaler", chart)
@@ -80,7 +80,7 @@ def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
     for group in region.groups:
         priorities.setdefault(str(MAX_FALLBACKS + 1 - group.rank), []).append(f"^{group.name}$")
     return {
-        "fullnameOverride": NAME,
+        "fullnameOverride": CHART,
         "cloudProvider": "hetzner",
         "image": {"tag": pins.AUTOSCALER},
         "autoscalingGroups": [
@@ -117,11 +117,11 @@ def values(region: RegionPlan, inputs: ResolvedInputs) -> Object:
 
 
 ADDON = Addon(
-    name=NAME,
+    name=CHART,
     wanted=lambda region, history: bool(region.groups),
     # Longhorn must know where it may keep replicas before the first of these nodes joins.
     stages=(Stage("autoscaler", Phase.AFTER_BOOT, gated=True),),
     manifests=manifests,
-    installed=_CHART.ref,
-    ready=(_CHART.released, Running(DEPLOYMENT, RUNBOOK, NAME)),
+    installed=_HELM.ref,
+    ready=(_HELM.released, Running(DEPLOYMENT, RUNBOOK, CHART)),
 )

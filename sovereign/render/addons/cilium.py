@@ -19,7 +19,7 @@ from sovereign.render.kube import Object, StagedManifest, helm_release, make, ne
 from sovereign.render.text import to_yaml
 
 METADATA_SERVICE = "169.254.169.254/32"
-_CHART = AddonChart("cilium", "https://helm.cilium.io", "cilium")
+_HELM = AddonChart("cilium", "https://helm.cilium.io", "cilium")
 _MTU = {"private": 1450, "public": 1500}
 # Earlier charts make the mesh API's certificates in a hook, which a waiting Helm runs only once it is up.
 _FIRST_WITHOUT_HOOK = (1, 19)
@@ -168,7 +168,7 @@ def _nulled(values: Object) -> Object:
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
     release = region.sovereign.cilium.helm_release
     handed = release is not None
-    chart = _CHART.body(region, inputs, region.choices.cilium, boot_values(region), handed_to_flux=handed)
+    chart = _HELM.body(region, inputs, region.choices.cilium, boot_values(region), handed_to_flux=handed)
     yield StagedManifest("cilium", chart, boot=True, keep=True, handed_to_flux=handed)
     yield StagedManifest("policy", _metadata_policy(metadata.readers(region.sovereign)), boot=True)
     if not (later := merge(mesh_values(region, inputs), _hubble_values(region, inputs))):
@@ -217,5 +217,5 @@ ADDON = Addon(
     name="cilium",
     stages=(Stage("cilium", Phase.BOOT), Stage("policy", Phase.BOOT), Stage("mesh", Phase.AFTER_BOOT)),
     manifests=manifests,
-    ready=(_CHART.released,),
+    ready=(_HELM.released,),
 )

@@ -13,9 +13,9 @@ from sovereign.render.addons.shapes import AddonChart
 from sovereign.render.inputs import ResolvedInputs
 from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, make, restart_on
 
-NAME = "hcloud-cloud-controller-manager"
-_CHART = AddonChart(NAME, "https://charts.hetzner.cloud", NAME)
-_DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, NAME)
+CHART = "hcloud-cloud-controller-manager"
+_HELM = AddonChart(CHART, "https://charts.hetzner.cloud", CHART)
+_DEPLOYMENT = ObjectRef("apps/v1", "Deployment", SYSTEM, CHART)
 SECRET = "sovereign-cloud-controller"
 RUNBOOK = "A Service has no load balancer"
 
@@ -23,7 +23,7 @@ RUNBOOK = "A Service has no load balancer"
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
     data = {"token": inputs.hcloud_token}
     yield StagedManifest("secrets", make("v1", "Secret", SYSTEM, SECRET, stringData=data))
-    chart = _CHART.body(region, inputs, pins.CLOUD_CONTROLLER, values(region) | restart_on(inputs, data))
+    chart = _HELM.body(region, inputs, pins.CLOUD_CONTROLLER, values(region) | restart_on(inputs, data))
     yield StagedManifest("controller", chart)
 
 
@@ -60,6 +60,6 @@ ADDON = Addon(
     wanted=lambda region, history: region.cloud_controller,
     stages=(Stage("controller", Phase.AFTER_BOOT),),
     manifests=manifests,
-    installed=_CHART.ref,
-    ready=(_CHART.released, Running(_DEPLOYMENT, RUNBOOK, NAME)),
+    installed=_HELM.ref,
+    ready=(_HELM.released, Running(_DEPLOYMENT, RUNBOOK, CHART)),
 )

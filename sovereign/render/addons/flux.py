@@ -23,7 +23,7 @@ from sovereign.render.kube import (
 )
 from sovereign.render.text import to_yaml
 
-_CHART = AddonChart("flux", "https://fluxcd-community.github.io/helm-charts", "flux2", FLUX)
+_HELM = AddonChart("flux", "https://fluxcd-community.github.io/helm-charts", "flux2", FLUX)
 
 
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
@@ -34,7 +34,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     if (domain := k3s_flags.cluster_domain(region.sovereign)) != k3s_flags.DEFAULT_DOMAIN:
         defaults["clusterDomain"] = domain
     values, handed = merge(defaults, config.values), config.helm_release is not None
-    chart = _CHART.body(region, inputs, region.choices.flux, values, handed_to_flux=handed)
+    chart = _HELM.body(region, inputs, region.choices.flux, values, handed_to_flux=handed)
     yield StagedManifest("flux", chart, boot=True, keep=True, handed_to_flux=handed)
     repository = make("source.toolkit.fluxcd.io/v1", "GitRepository", FLUX, git.name, spec=source(git))
     yield StagedManifest("source", repository, boot=True)
@@ -114,7 +114,7 @@ ADDON = Addon(
         Stage("source", Phase.BOOT, wait_for_kinds=True),
         Stage("kustomizations", Phase.BOOT, wait_for_kinds=True),
     ),
-    installed=_CHART.ref,
+    installed=_HELM.ref,
     manifests=manifests,
-    ready=(_CHART.released,),
+    ready=(_HELM.released,),
 )

@@ -20,7 +20,7 @@ _SENTINEL, _MOUNT = f"{NAME}-sentinel", "/sovereign"
 _COMMAND = f"/usr/bin/python3 -I /proc/$PPID/root{_MOUNT}/sentinel.py"
 # Earlier releases of Kubernetes have no admission policies.
 _FIRST_WITH_POLICIES = 30
-_CHART = AddonChart(NAME, "https://kubereboot.github.io/charts", "kured")
+_HELM = AddonChart(NAME, "https://kubereboot.github.io/charts", "kured")
 
 
 def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
@@ -31,7 +31,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
         for group, plural in (("", "nodes"), ("apps", "daemonsets"), ("policy", "poddisruptionbudgets"))
     ]
     binding = cluster_role_binding(_SENTINEL, role=_SENTINEL, account=NAME, namespace=SYSTEM)
-    chart = _CHART.body(region, inputs, pins.KURED_CHART, values(region))
+    chart = _HELM.body(region, inputs, pins.KURED_CHART, values(region))
     role = make(f"{RBAC}/v1", "ClusterRole", None, _SENTINEL, rules=rules)
     policy = _policy() if Version.of(region.k3s_version).minor >= _FIRST_WITH_POLICIES else ()
     for body in (make("v1", "ConfigMap", SYSTEM, _SENTINEL, data=script), role, binding, *policy, chart):
@@ -103,5 +103,5 @@ ADDON = Addon(
     wanted=lambda region, history: region.reboots is not None and not history.other_kured,
     stages=(Stage("reboots", Phase.AFTER_BOOT),),
     manifests=manifests,
-    ready=(_CHART.released,),
+    ready=(_HELM.released,),
 )

@@ -16,9 +16,9 @@ from sovereign.render.k3s import MANIFESTS, SKIP_FILE
 from sovereign.render.kube import CONTROL_PLANE, Object, StagedManifest, make, restart_on, taint
 
 LONGHORN_NAMESPACE = "longhorn-system"
-_LONGHORN_CHART = AddonChart("longhorn", "https://charts.longhorn.io", "longhorn", LONGHORN_NAMESPACE)
-_CSI_CHART = AddonChart("hcloud-csi", "https://charts.hetzner.cloud", "hcloud-csi")
-CHARTS = {"longhorn": _LONGHORN_CHART.release, "hcloud-volumes": _CSI_CHART.release}
+_LONGHORN_HELM = AddonChart("longhorn", "https://charts.longhorn.io", "longhorn", LONGHORN_NAMESPACE)
+_CSI_HELM = AddonChart("hcloud-csi", "https://charts.hetzner.cloud", "hcloud-csi")
+CHARTS = {"longhorn": _LONGHORN_HELM.release, "hcloud-volumes": _CSI_HELM.release}
 LOCAL_STORAGE_SKIP = ObjectRef("apps/v1", "DaemonSet", SYSTEM, "sovereign-local-storage")
 _STAGE = Stage("storage", Phase.BOOT)
 
@@ -29,7 +29,7 @@ def _drivers(region: RegionPlan, history: ClusterHistory) -> frozenset[str]:
 
 
 def _longhorn(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
-    chart = _LONGHORN_CHART.body(region, inputs, region.choices.longhorn, longhorn_values(region))
+    chart = _LONGHORN_HELM.body(region, inputs, region.choices.longhorn, longhorn_values(region))
     yield StagedManifest("storage", chart, boot=region.storage == "longhorn", keep=True)
     yield StagedManifest("storage", _longhorn_policy())
 
@@ -44,7 +44,7 @@ def _longhorn_policy() -> Object:
 
 
 def _hcloud_volumes(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedManifest]:
-    chart = _CSI_CHART.body(region, inputs, pins.HCLOUD_CSI, csi_values(region, inputs))
+    chart = _CSI_HELM.body(region, inputs, pins.HCLOUD_CSI, csi_values(region, inputs))
     yield StagedManifest("storage", chart, boot=region.storage == "hcloud-volumes", keep=True)
     token = make("v1", "Secret", SYSTEM, secrets.HCLOUD, stringData={"token": inputs.hcloud_token})
     yield StagedManifest("secrets", token)
@@ -123,16 +123,16 @@ LONGHORN = Addon(
     wanted=lambda region, history: "longhorn" in _drivers(region, history),
     stages=(_STAGE,),
     manifests=_longhorn,
-    installed=_LONGHORN_CHART.ref,
-    ready=(_LONGHORN_CHART.released,),
+    installed=_LONGHORN_HELM.ref,
+    ready=(_LONGHORN_HELM.released,),
 )
 HCLOUD_VOLUMES = Addon(
     name="hcloud-volumes",
     wanted=lambda region, history: "hcloud-volumes" in _drivers(region, history),
     stages=(_STAGE,),
     manifests=_hcloud_volumes,
-    installed=_CSI_CHART.ref,
-    ready=(_CSI_CHART.released,),
+    installed=_CSI_HELM.ref,
+    ready=(_CSI_HELM.released,),
 )
 # k3s installs this driver itself. We add an object only when another driver runs beside it.
 LOCAL_PATH = Addon(
