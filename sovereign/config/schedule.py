@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import count
 
-from cronsim import CronSim, CronSimError
-
 _NAMED = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -28,6 +26,9 @@ def runs_before(schedule: str, now: datetime) -> Iterator[datetime]:
 
     Raises ValueError for a schedule that k3s cannot read, and for some that never fire.
     """
+    # Most stack files have no schedule, and need not wait for this import.
+    from cronsim import CronSim, CronSimError
+
     schedule = re.sub(r"^(CRON_)?TZ=\S+ +", "", schedule)
     if re.fullmatch(rf"@every ({_AMOUNT})+", schedule):
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_AMOUNT, schedule))

@@ -34,9 +34,9 @@ def arch(size: str) -> Arch:
 
 
 SIZES = {
-    name: Size(arch(name), cores, memory, disk, tuple(family["locations"].split()))
+    name: Size(arch(name), int(cores), int(memory), int(disk), tuple(family["locations"].split()))
     for family in _OFFER["families"]
-    for name, (cores, memory, disk) in family["sizes"].items()
+    for name, cores, memory, disk in map(str.split, family["sizes"].splitlines())
 }
 
 
