@@ -17,7 +17,7 @@ COMMAND = ("-m", "sovereign")
 # These enter below the command, which would first need a sandbox, a tfvars file or a killed update.
 INSIDE = """
 import pathlib, sys, types
-from sovereign import cli
+from sovereign.commands import cli
 from sovereign.commands.cli.app import app
 
 @app.command()
@@ -27,9 +27,9 @@ def inside():
 sys.argv[1:] = ["inside"]
 cli.main()
 """
-RECOVER = "from sovereign.live import state; state.overwrite('prod', {}, ['urn'])"
+RECOVER = "from sovereign.live import pulumi_cli; pulumi_cli.overwrite('prod', {}, ['urn'])"
 IMPORT = (
-    "from sovereign.importer import stack; "
+    "from sovereign.commands.importer import stack; "
     "stack._pulumi(types.SimpleNamespace(stack='prod', project='.'), 'config', 'set')"
 )
 DEMO = (

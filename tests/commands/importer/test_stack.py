@@ -9,6 +9,7 @@ import yaml
 from sovereign import plan, tools
 from sovereign.commands.importer import stack
 from sovereign.errors import InputError, SovereignError
+from sovereign.live import pulumi_cli
 from tests.commands.importer.samples import BASE, EVERYTHING, convert, opened
 
 PROJECT = "name: test\nruntime: python\nstackConfigDir: stacks\n"
@@ -95,6 +96,13 @@ def test_a_failure_halfway_leaves_nothing_in_the_way_of_a_retry(project, fake_pu
     monkeypatch.delenv("FAIL_ON")
     assert not stack.write(stack.locate("prod", project), convert(BASE))
     assert plan.load(project / "stacks/Pulumi.prod.yaml").config.fqdn == "test.example.com"
+
+
+def test_a_command_that_hangs_ends_the_import(project, fake_pulumi, monkeypatch):
+    (project / "pulumi").write_text("#!/bin/sh\nexec sleep 10\n")
+    monkeypatch.setattr(pulumi_cli, "COMMAND_SECONDS", 0.1)
+    with pytest.raises(SovereignError, match=r"for `pulumi stack select`\. No stack file was written"):
+        stack.write(stack.locate("prod", project), convert(BASE))
 
 
 def test_a_new_stack_keeps_the_secrets_provider_that_it_was_given(project, fake_pulumi):
