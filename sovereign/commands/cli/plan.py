@@ -1,6 +1,7 @@
 """`sovereign plan`"""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -18,6 +19,8 @@ def plan(
     diagram: Annotated[bool, typer.Option("--diagram", help="Print a Mermaid flowchart.")] = False,
 ) -> None:
     """Validate a stack file and show what it means. Needs no Pulumi, token or network."""
+    # pydantic would search every installed package for plugins, which takes longer than reading our tables.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from sovereign.commands.cli import summary
     from sovereign.plan import load
     from sovereign.plan.diagram import mermaid
