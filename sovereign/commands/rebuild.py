@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sovereign import plan as planning
 from sovereign.config import project
-from sovereign.errors import InputError, SovereignError
+from sovereign.errors import InputError, SovereignError, some
 from sovereign.live import interrupts, pulumi_cli, state
 from sovereign.live.state import REPLACE_OUTDATED, REPLACE_VARIABLE
 from sovereign.observed.stack import Deployment, ServerState, name_of, servers
@@ -64,8 +64,7 @@ def _refusal(word: str, matches: Sequence[str], known: Mapping[str, tuple[str, s
     choices = [known[n][1] if regional.count(known[n][1]) == 1 else n for n in matches or sorted(known)]
     if matches:
         return f"{word} fits {len(matches)} servers.\n  Name one of them: {', '.join(choices)}"
-    more = f" and {len(choices) - LISTED} more" if len(choices) > LISTED else ""
-    fix = f"Name one of these: {', '.join(choices[:LISTED])}{more}" if choices else "Run `pulumi up` first."
+    fix = f"Name one of these: {some(choices, LISTED)}" if choices else "Run `pulumi up` first."
     return f"This stack has no node {word} to replace.\n  {fix}"
 
 

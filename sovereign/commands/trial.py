@@ -24,16 +24,15 @@ from sovereign import pins
 from sovereign.config import stackfile
 from sovereign.errors import InputError, Source, SovereignError
 from sovereign.live import interrupts, pulumi_cli
+from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import HetznerClient
-from sovereign.live.waiting import until
-from sovereign.plan import cost, labels, loading
+from sovereign.plan import cost, labels, loading, resources
 
 STACK = "trial"
 STEP_SECONDS = 3600
 # Hetzner bills each started hour, and reaches a month's price after about this many.
 HOURS_A_MONTH = 624
 _SIZES = {"size": "cx23", "fallbackSizes": ["cpx22"]}
-_BILLED = ("servers", "load_balancers", "primary_ips")
 _UP = ("pulumi", "up", "--yes", "--skip-preview", "--parallel=32", "--non-interactive")
 _DESTROY = ("pulumi", "destroy", "--yes", "--skip-preview", "--refresh", "--non-interactive")
 
@@ -53,7 +52,7 @@ class Trial:
             fix = "Make a read-and-write token in an empty Hetzner project, and set HCLOUD_TOKEN to it."
             raise InputError(f"There is no Hetzner API token.\n  {fix}")
         # A token that Hetzner refuses stops the trial here, before there is anything to destroy.
-        asyncio.run(until("Hetzner's API", 60, partial(cloud.list_of, "/ssh_keys")))
+        asyncio.run(project.listed(cloud, "SshKey"))
         name = f"trial-{secrets.token_hex(3)}"
         self._settings: dict[str, Any] = {
             "fqdn": f"{name}.invalid",
@@ -66,8 +65,7 @@ class Trial:
             ],
         }
         self._plan = loading.of_settings(stackfile.Settings(Source(), self._settings))
-        self._cloud, self._tell, self._lines = cloud, tell, list[Line]()
-        self._token = _token()
+        self._hetzner, self._tell, self._lines = cloud, tell, list[Line]()
         self._stop_asked = self._may_have_built = False
 
     def offer(self) -> str:
@@ -203,11 +201,10 @@ class Trial:
             shutil.rmtree(self._folder / "state/.pulumi/locks", ignore_errors=True)
             self._command(*_DESTROY, stoppable=False)
         selector = f"{labels.FQDN}={self._plan.config.fqdn}"
-        for kind in _BILLED:
-            ask = partial(self._cloud.list_of, f"/{kind}", label_selector=selector)
-            left = asyncio.run(until(f"Hetzner to list its {kind}", 120, ask))
+        for kind in dict.fromkeys(each.kind for each in resources.of_stack(self._plan) if each.billed_as):
+            left = asyncio.run(project.listed(self._hetzner, kind, selector))
             if left:
-                raise SovereignError(f"Hetzner still has {', '.join(each['name'] for each in left)}.")
+                raise SovereignError(f"Hetzner still has {', '.join(each.name for each in left)}.")
 
     def _command(
         self, program: str, *words: str, fine: tuple[int, ...] = (0,), stoppable: bool = True
@@ -225,7 +222,7 @@ class Trial:
             "PULUMI_PYTHON_CMD": sys.executable,
             **env,
             **self._own_variables(),
-            "HCLOUD_TOKEN": self._token,
+            "HCLOUD_TOKEN": self._hetzner.token,
         }
         command, what = [*start, *words, "--stack", STACK], f"`{program} {words[0]}`"
         done = pulumi_cli.in_own_session(command, self._folder, env, STEP_SECONDS, stopped)
@@ -246,9 +243,4 @@ class Trial:
             seconds = "" if each.seconds is None else f"{each.seconds:5.0f} s"
             lines.append(f"{each.step:<28}{each.result:<12}{seconds}".rstrip())
             lines += (f"      {line}" for line in each.detail.splitlines())
-        return "\n".join(lines).replace(self._token, "[secret]")
-
-
-def _token() -> str:
-    """The one that `HetznerClient.open` has found."""
-    return os.environ.get("HCLOUD_TOKEN") or Path(os.environ["HCLOUD_TOKEN_FILE"]).read_text().strip()
+        return "\n".join(lines).replace(self._hetzner.token, "[secret]")

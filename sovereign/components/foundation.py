@@ -9,10 +9,11 @@ import pulumi
 import pulumi_hcloud as hcloud
 
 from sovereign.components import gateway, keys
+from sovereign.components.network import fixed_address, subnet
 from sovereign.components.runtime import child, number, settled
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import SshKey
-from sovereign.plan import Plan, RegionPlan, ServerPlan, addresses, firewall, labels, names, secrets
+from sovereign.plan import Plan, RegionPlan, addresses, firewall, labels, names, secrets
 from sovereign.review.gateway import rollouts
 
 # A Hetzner project can hold an SSH key only once, so two Sovereigns in one program share its resource.
@@ -54,9 +55,11 @@ class Foundation(pulumi.ComponentResource):
         unique = {names.fingerprint(key): key for key in config.ssh_public_keys}
         self._ssh_keys = [self._ssh_key(key, deployed) for key in unique.values()]
         self._addresses = {
-            server.name: self._primary_ip(server)
+            s.name: fixed_address(
+                s.name, s.location, self._labels, self, protected=config.deletion_protection
+            )
             for region in plan.regions
-            for server in region.control_plane
+            for s in region.control_plane
         }
         self._mesh_ca = keys.authority(f"{name}-mesh-ca", "Cilium CA", self._lasting)
         """It signs the certificates of the mesh and of Hubble."""
@@ -165,18 +168,6 @@ class Foundation(pulumi.ComponentResource):
             self.services += parts
         return found
 
-    def _primary_ip(self, server: ServerPlan) -> hcloud.PrimaryIp:
-        return hcloud.PrimaryIp(
-            server.name,
-            name=server.name,
-            type="ipv4",
-            location=server.location,
-            auto_delete=False,
-            labels=self._labels,
-            delete_protection=self._plan.config.deletion_protection,
-            opts=self._lasting,
-        )
-
     def _object_storage(self) -> list[pulumi.CustomResource]:
         config = self._plan.config
         if not (store := config.object_storage):
@@ -206,16 +197,10 @@ class Foundation(pulumi.ComponentResource):
         return made
 
     def _share(self, region: RegionPlan) -> FoundationOutputs:
+        network = number(self._networks[region.zone].id)
         control, worker = (
-            hcloud.NetworkSubnet(
-                f"{self._plan.prefix}-{subnet}",
-                network_id=number(self._networks[region.zone].id),
-                type="cloud",
-                network_zone=region.zone,
-                ip_range=str(subnet),
-                opts=child(self),
-            )
-            for subnet in (region.control_subnet, region.worker_subnet)
+            subnet(f"{self._plan.prefix}-{cidr}", network, region.zone, cidr, self)
+            for cidr in (region.control_subnet, region.worker_subnet)
         )
         peers = region.peers if region.node_address == "public" else ()
         dialled = (*region.control_plane, *(server for peer in peers for server in peer.control_plane))

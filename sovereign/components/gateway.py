@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import pulumi
 import pulumi_hcloud as hcloud
 
+from sovereign.components.network import fixed_address, subnet
 from sovereign.components.runtime import child, number, rebuild_stamp
 from sovereign.config import SovereignConfig
 from sovereign.plan import gateway, labels
@@ -26,24 +27,8 @@ def declare(
     plan, was, protected = rollout.plan, rollout.server, config.deletion_protection
     # It has no region's label, so no load balancer selects it.
     own = {**sovereign_labels, labels.ROLE: gateway.ROLE}
-    subnet = hcloud.NetworkSubnet(
-        plan.name,
-        network_id=number(network.id),
-        type="cloud",
-        network_zone=plan.zone,
-        ip_range=str(plan.subnet),
-        opts=child(parent),
-    )
-    address = hcloud.PrimaryIp(
-        plan.name,
-        name=plan.name,
-        type="ipv4",
-        location=rollout.location,
-        auto_delete=False,
-        labels=own,
-        delete_protection=protected,
-        opts=child(parent, protect=protected),
-    )
+    own_subnet = subnet(plan.name, number(network.id), plan.zone, plan.subnet, parent)
+    address = fixed_address(plan.name, rollout.location, own, parent, protected=protected)
     rebuilt = rollout.builds and rollout.address is not None
     stamp = rebuild_stamp() if rebuilt else was and was.labels.get(labels.REBUILT)
     server = hcloud.Server(
@@ -54,7 +39,7 @@ def declare(
         image=config.image,
         user_data=userdata.pack(rendered.cloud_config(config, plan)),
         ssh_keys=list(ssh_key_ids),
-        networks=[hcloud.ServerNetworkArgs(subnet_id=subnet.id, ip=plan.private_ip, alias_ips=[])],
+        networks=[hcloud.ServerNetworkArgs(subnet_id=own_subnet.id, ip=plan.private_ip, alias_ips=[])],
         public_nets=[
             hcloud.ServerPublicNetArgs(ipv4_enabled=True, ipv4=number(address.id), ipv6_enabled=False)
         ],
@@ -74,6 +59,6 @@ def declare(
         network_id=number(network.id),
         destination="0.0.0.0/0",
         gateway=plan.private_ip,
-        opts=child(parent, depends_on=[subnet]),
+        opts=child(parent, depends_on=[own_subnet]),
     )
     return address.ip_address, [server, route]

@@ -6,6 +6,7 @@ import pulumi
 import pulumi_hcloud as hcloud
 
 from sovereign.components.foundation import FoundationOutputs
+from sovereign.components.network import network_of
 from sovereign.components.runtime import child, known, number, rebuild_stamp, settled, unknown
 from sovereign.errors import SovereignError
 from sovereign.observed.resources import Server
@@ -96,7 +97,7 @@ class RegionServers:
         # After a failed attachment the state claims the network. Naming it once more makes a difference
         # that the provider acts on.
         detached = was and not was.has_network and not rebuilt
-        network = pulumi.Output.from_input(subnet).apply(network_of) if detached else None
+        network = network_of(subnet) if detached else None
         self.resources[plan.name] = hcloud.Server(
             plan.name,
             name=plan.name,
@@ -153,7 +154,3 @@ class RegionServers:
         opts = child(self._parent, protect=config.deletion_protection, depends_on=guarded)
         record = hcloud.PlacementGroup(name, name=name, type="spread", labels=facts, opts=opts)
         await settled([record], config.timeouts.nodes)
-
-
-def network_of(subnet_id: str) -> int:
-    return int(subnet_id.partition("-")[0])

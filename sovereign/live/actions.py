@@ -30,7 +30,7 @@ from sovereign.live.waiting import NotYet, together, until
 from sovereign.observed.cluster import Node
 from sovereign.observed.resources import Resource
 from sovereign.plan import RegionPlan, labels
-from sovereign.render.encryption_job import Stage
+from sovereign.render.encryption_job import EncryptionStage
 from sovereign.render.kube import StagedManifest
 from sovereign.render.settings_job import SettingsJob
 from sovereign.update import steps as do
@@ -190,7 +190,7 @@ class LiveActions:
 
     async def _encrypt(self, step: do.Encrypt) -> None:
         self.report(f"encrypting Secrets: {step.stage} on {', '.join(step.names)}")
-        if step.stage is Stage.PURGE:
+        if step.stage is EncryptionStage.PURGE:
             for problem in await encryption.purge(self.client, self.region, step.leader):
                 self.warn(problem)
         else:

@@ -72,27 +72,23 @@ VERSIONED = {
 }
 HELM_RECORDS = tuple(map(for_condition, VERSIONED.values()))
 
-FOR_UPDATE = (
-    *(SYSTEM_NAMESPACE, NODES, CLAIMS, VOLUMES, REPLICAS, SERVICES, DAEMONSETS, REPOSITORIES, KUSTOMIZATIONS),
-    *HELM_RECORDS,
-    *map(for_object, addons.markers().values()),
-)
-FOR_DOCTOR = (
-    *FOR_UPDATE,
-    *(BOOT, CLASSES, CILIUM, MESH_API, CILIUM_PODS, FLUX_CONTROLLERS, *FLUX_OBJECTS, *WORKLOADS, ACCOUNTS),
-    *(
-        CERTIFICATES,
-        SNAPSHOT_KEYS,
-        SCHEDULER,
-        SMOKE_NAMESPACES,
-        SERVICE_EVENTS,
-        SCALING_STATUS,
-        SCALING_EVENTS,
-    ),
-    *(for_condition(condition) for addon in addons.ADDONS for condition in addon.ready),
-)
 # The objects that each query found, or the reason why it failed.
 Answers = Mapping[Query, list[Object] | str]
+
+
+def for_update() -> list[Query]:
+    state = (SYSTEM_NAMESPACE, NODES, CLAIMS, VOLUMES, REPLICAS, SERVICES, DAEMONSETS)
+    return [*state, REPOSITORIES, KUSTOMIZATIONS, *HELM_RECORDS, *map(for_object, addons.markers().values())]
+
+
+def for_doctor() -> list[Query]:
+    return [
+        *for_update(),
+        *(BOOT, CLASSES, CILIUM, MESH_API, CILIUM_PODS, FLUX_CONTROLLERS, *FLUX_OBJECTS, *WORKLOADS),
+        *(ACCOUNTS, CERTIFICATES, SNAPSHOT_KEYS, SCHEDULER, SMOKE_NAMESPACES),
+        *(SERVICE_EVENTS, SCALING_STATUS, SCALING_EVENTS),
+        *(for_condition(condition) for addon in addons.ADDONS for condition in addon.ready),
+    ]
 
 
 def hidden_variables(kustomization: str) -> Query:

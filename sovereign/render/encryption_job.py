@@ -15,7 +15,7 @@ FLAG = host.HostFile(
 )
 
 
-class Stage(StrEnum):
+class EncryptionStage(StrEnum):
     """In their order. Each can be repeated."""
 
     ENABLE = auto()
@@ -30,13 +30,13 @@ class Stage(StrEnum):
     """Have etcd drop the earlier copies of Secrets, which every snapshot would otherwise hold."""
 
 
-def of(region: RegionPlan, server: ServerPlan, stage: Stage) -> NodeJob:
-    restarts = stage in (Stage.FLAG, Stage.RELOAD)
+def of(region: RegionPlan, server: ServerPlan, stage: EncryptionStage) -> NodeJob:
+    restarts = stage in (EncryptionStage.FLAG, EncryptionStage.RELOAD)
     work = {
         "stage": stage,
         "script": None if restarts else host.script("encryption"),
         "files": [node_job.entry(FLAG)] if restarts else [],
-        "must_restart": stage is Stage.RELOAD,
+        "must_restart": stage is EncryptionStage.RELOAD,
     }
     # Between `rotate` and `reload`, only one server can read a Secret.
     return node_job.of(region, server, work, "ConfigMap")

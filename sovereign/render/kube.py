@@ -6,11 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sovereign.plan import RegionPlan
-from sovereign.plan.model import Version
-from sovereign.plan.secrets import SYSTEM
 from sovereign.render.inputs import ResolvedInputs
-from sovereign.render.text import to_yaml
 
 Object = dict[str, Any]
 
@@ -20,9 +16,6 @@ BOOT_RECORD = "sovereign-boot"
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 TOLERATE_CONTROL_PLANE = {"key": CONTROL_PLANE, "operator": "Exists", "effect": "NoSchedule"}
-
-# From this release on, a HelmChart takes `failurePolicy: retry` and `serverSide`.
-_NEWER_HELM_CHART = Version(1, 36, 4, 1)
 
 
 @dataclass(frozen=True)
@@ -66,37 +59,6 @@ def taint(text: str) -> dict[str, str]:
     pair, _, effect = text.rpartition(":")
     key, _, value = pair.partition("=")
     return {"key": key, **({"value": value} if value else {}), "effect": effect}
-
-
-def helm_chart(
-    region: RegionPlan,
-    inputs: ResolvedInputs,
-    *,
-    name: str,
-    repo: str,
-    chart: str,
-    version: str,
-    namespace: str,
-    values: Object,
-    handed_to_flux: bool = False,
-) -> Object:
-    running = Version.of(inputs.history.k3s_version or region.k3s_version)
-    spec = {
-        "repo": repo,
-        "chart": chart,
-        "version": version,
-        "targetNamespace": namespace,
-        "createNamespace": True,
-        "bootstrap": True,
-        # The default would uninstall a failed release.
-        "failurePolicy": "retry" if running >= _NEWER_HELM_CHART else "abort",
-        "timeout": "10m0s",
-        "valuesContent": to_yaml(values),
-    }
-    if handed_to_flux and running >= _NEWER_HELM_CHART:
-        # After a server-side install, the manager `helm` would keep every field that the kit leaves out.
-        spec["serverSide"] = "false"
-    return make("helm.cattle.io/v1", "HelmChart", SYSTEM, name, spec=spec)
 
 
 def restart_on(inputs: ResolvedInputs, secret: Mapping[str, str]) -> Object:

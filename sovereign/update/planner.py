@@ -43,7 +43,7 @@ def _leave_alone(draft: Draft, problem: Problem) -> None:
     draft.add(do.Halt(problem))
     # Only a preview comes this far. Without these it would list every object as deleted.
     draft.add(do.Apply((*BEFORE_BOOT, *AFTER_BOOT)))
-    draft.add(do.Postback())
+    draft.add(do.SendKubeconfig())
 
 
 def _start_api(draft: Draft) -> None:
@@ -89,7 +89,7 @@ def _converge(draft: Draft) -> None:
         _apply(draft)
     if rollout.record:
         draft.add(do.Record())
-    draft.add(do.Postback())
+    draft.add(do.SendKubeconfig())
     retirement.add_steps(draft)
     encryption.add_steps(draft)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sovereign.errors import Problem
-from sovereign.render.encryption_job import Stage
+from sovereign.render.encryption_job import EncryptionStage
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Apply(_Step):
     stages: Sequence[str]
 
 
-class Postback(_Step):
+class SendKubeconfig(_Step):
     """Send the kubeconfig to the service that ordered the Sovereign."""
 
 
@@ -145,7 +145,7 @@ class Configure(OnServers):
 class Encrypt(OnServers):
     """Take control-plane servers through a stage of the encryption of Secrets. `leader` makes the key."""
 
-    stage: Stage
+    stage: EncryptionStage
     leader: str
 
 
@@ -181,7 +181,19 @@ _Autoscaling = StopAutoscaler | ResumeAutoscaler | DeleteAutoscaled | DeleteLate
 # `live.actions` takes these, and a preview skips them.
 LiveStep = _Wait | _Maintenance | _NodeChange | _Autoscaling
 # The executor takes the others itself, in a preview too.
-Step = LiveStep | ServerStep | Admit | Record | Apply | Postback | Announce | Warn | Halt | Contact | Barrier
+Step = (
+    LiveStep
+    | ServerStep
+    | Admit
+    | Record
+    | Apply
+    | SendKubeconfig
+    | Announce
+    | Warn
+    | Halt
+    | Contact
+    | Barrier
+)
 
 # No node may reboot from the first of these steps until the run ends.
 Disruptive = (

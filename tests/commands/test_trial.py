@@ -14,6 +14,7 @@ from sovereign.commands import trial
 from sovereign.live import pulumi_cli
 from sovereign.live.hetzner.client import HetznerClient
 from tests.commands.cli.running import sovereign
+from tests.live.hetzner.bodies import server
 
 TOKEN = "the-token-of-the-test"
 # `up` fails unless a test says otherwise. `-m` stands for `python -m sovereign`.
@@ -108,7 +109,7 @@ def test_a_stack_that_was_never_made_is_not_said_to_be_billed(run):
 
 
 def test_what_is_left_is_named_with_a_command_that_works(run, left, monkeypatch, tmp_path):
-    left.append({"name": "trial-cp1"})
+    left.append(server(1, "trial-cp1"))
     monkeypatch.setenv("PULUMI_CONFIG_PASSPHRASE", "of another stack")
     monkeypatch.setenv("PULUMI_BACKEND_URL", (tmp_path / "another").as_uri())
     own = '[[ -z $PULUMI_CONFIG_PASSPHRASE && $PULUMI_BACKEND_URL = "file://$PWD/state" ]]'

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import pytest
 
-from sovereign.commands.doctor import evidence as asked
-from sovereign.commands.doctor.checks import judge
 from sovereign.errors import SovereignError
 from sovereign.live.kube import addons as waits
 from sovereign.live.kube import probe
+from sovereign.observed import queries
 from sovereign.observed.queries import for_condition, for_object
 from sovereign.render import addons, objects
 from sovereign.render.addons.model import Addon, ObjectRef, Phase, Released, Running, Stage
 from sovereign.render.inputs import ClusterHistory, stand_in
 from sovereign.render.kube import StagedManifest, make
 from tests.commands.doctor import healthy
+from tests.commands.doctor.healthy import judge
 from tests.live.kube.fake import Fake, run
 from tests.render.support import render
 
@@ -95,8 +95,8 @@ def test_its_own_kind_is_waited_for(listed):
 )
 def test_it_is_judged(listed, region, found, fault):
     query, seen = for_object(GREETER), healthy.evidence(region)
-    assert query in afresh(asked)["QUERIES"]
-    seen.answers[query] = found
+    assert query in queries.for_doctor()
+    seen.cluster.answers[query] = found
     message = f"greeter: Deployment greeting/greeter {fault}. See 'Nobody greets' in the runbook."
     failures = [(f.check, f.message) for f in judge(seen) if f.status != "ok"]
     assert failures == ([("addons", message)] if fault else [])
@@ -107,7 +107,7 @@ def test_it_is_judged(listed, region, found, fault):
 )
 def test_a_chart_without_a_release_fails_unless_flux_has_taken_it_over(settings, status):
     seen = healthy.evidence(healthy.plan(**settings).regions[0])
-    seen.answers[for_condition(Released("flux", "flux-system"))] = []
+    seen.cluster.answers[for_condition(Released("flux", "flux-system"))] = []
     assert [f.status for f in judge(seen) if f.check == "addons"] == [status]
 
 

@@ -5,7 +5,17 @@ from tests.review.world import P, applied, digests, edits_of
 from tests.update.model import StoppedError, kind, subjects
 
 # Every run takes these, so the tables leave them out.
-ROUTINE = ("keep", "admit", "apply", "wait_boot", "wait_addons", "sync", "record", "postback", "barrier")
+ROUTINE = (
+    "keep",
+    "admit",
+    "apply",
+    "wait_boot",
+    "wait_addons",
+    "sync",
+    "record",
+    "send_kubeconfig",
+    "barrier",
+)
 
 
 def steps(world, data, rebuild=""):

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
+from sovereign.commands.cli.options import StackOption
+
 
 def doctor(
-    stack: Annotated[
-        str | None, typer.Option("--stack", "-s", help="The stack. Default: the selected one.")
-    ] = None,
+    stack: StackOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     smoke: Annotated[
         bool,
@@ -30,7 +30,7 @@ def doctor(
 
     deployed = state.read(stack)
 
-    async def examined() -> list[report.Finding]:
+    async def examined() -> list[report.CheckResult]:
         work = asyncio.ensure_future(
             examine(deployed, with_smoke=smoke, tell=partial(print, file=sys.stderr))
         )

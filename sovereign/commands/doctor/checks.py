@@ -20,7 +20,7 @@ from sovereign.commands.doctor import (
 from sovereign.commands.doctor.evidence import Evidence, UnreadError
 from sovereign.commands.doctor.leftovers import leftovers
 from sovereign.commands.doctor.nodes import nodes
-from sovereign.commands.doctor.report import Finding, Section, Verdict
+from sovereign.commands.doctor.report import CheckResult, Section, Verdict
 from sovereign.errors import Source
 from sovereign.observed import queries
 from sovereign.observed.objects import annotation, created, name
@@ -201,9 +201,9 @@ CHECKS = (
 )
 
 
-def judge(seen: Evidence) -> list[Finding]:
+def judge(seen: Evidence) -> list[CheckResult]:
     return [
-        Finding(seen.region.name, check.name, status, message, section or check.section)
+        CheckResult(seen.region.name, check.name, status, message, section or check.section)
         for check in CHECKS
         if check.applies(seen.region)
         for status, message, section in list(_verdicts(check, seen)) or [Verdict("ok", check.passed)]

@@ -72,7 +72,7 @@ async def _cluster(region: RegionPlan, state: RegionState) -> tuple[ObservedClus
             await asyncio.wait_for(client.context(), seconds)
         except (ApiError, TimeoutError) as error:
             return str(error) or f"No control-plane server answered within {seconds} s.", []
-        cluster = await probe.survey(client, (*queries.FOR_DOCTOR, *hidden))
+        cluster = await probe.survey(client, (*queries.for_doctor(), *hidden))
         pods = cluster.answers[queries.CILIUM_PODS]
         asks = region.meshed and region.peers
         peers = await mesh.ask(client, pods) if asks and not isinstance(pods, str) else []

@@ -62,7 +62,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     region: str
     check: str
     status: Status
@@ -70,11 +70,11 @@ class Finding:
     section: Section
 
 
-def failed(findings: Sequence[Finding]) -> bool:
+def failed(findings: Sequence[CheckResult]) -> bool:
     return any(finding.status == "failure" for finding in findings)
 
 
-def as_json(findings: Sequence[Finding]) -> str:
+def as_json(findings: Sequence[CheckResult]) -> str:
     listed = [
         {
             "region": f.region,
@@ -88,17 +88,17 @@ def as_json(findings: Sequence[Finding]) -> str:
     return json.dumps({"findings": listed, "counts": _counts(findings)}, indent=2)
 
 
-def as_text(findings: Sequence[Finding]) -> str:
+def as_text(findings: Sequence[CheckResult]) -> str:
     total = ", ".join(f"{status}: {count}" for status, count in _counts(findings).items() if count)
     return "\n".join([*_lines(findings), total])
 
 
-def _counts(findings: Sequence[Finding]) -> dict[Status, int]:
+def _counts(findings: Sequence[CheckResult]) -> dict[Status, int]:
     counts = Counter(finding.status for finding in findings)
     return {status: counts[status] for status in STATUSES}
 
 
-def _lines(findings: Sequence[Finding]) -> Iterator[str]:
+def _lines(findings: Sequence[CheckResult]) -> Iterator[str]:
     width = max((len(finding.check) for finding in findings), default=0)
     indent = " " * (width + 13)
     for region, own in groupby(findings, lambda finding: finding.region):

@@ -7,13 +7,12 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
-import httpx2
-
 from sovereign.commands.doctor import controller
 from sovereign.commands.doctor import smoke_objects as objects
 from sovereign.commands.doctor.evidence import Evidence, UnreadError
-from sovereign.commands.doctor.report import Finding, Section, Verdict
+from sovereign.commands.doctor.report import CheckResult, Section, Verdict
 from sovereign.errors import SovereignError
+from sovereign.live import web
 from sovereign.live.kube.client import KubeClient, connect, path
 from sovereign.live.waiting import NotYet, until
 from sovereign.observed import queries
@@ -34,7 +33,7 @@ class _Site:
     load_balancer_ip: str | None
 
 
-async def run(regions: Sequence[Evidence], tell: Callable[[str], None]) -> list[Finding]:
+async def run(regions: Sequence[Evidence], tell: Callable[[str], None]) -> list[CheckResult]:
     namespace = f"sovereign-smoke-{secrets.token_hex(4)}"
     obstacles = {seen.region.name: _obstacle(seen) for seen in regions}
     findings = [
@@ -79,18 +78,18 @@ def _obstacle(seen: Evidence) -> str | None:
         return str(error)
 
 
-def _finding(region: RegionPlan, step: str, verdict: Verdict) -> Finding:
-    return Finding(region.name, f"smoke-{step}", verdict.status, verdict.message, Section.SMOKE)
+def _finding(region: RegionPlan, step: str, verdict: Verdict) -> CheckResult:
+    return CheckResult(region.name, f"smoke-{step}", verdict.status, verdict.message, Section.SMOKE)
 
 
-async def _step(site: _Site, step: str, work: Awaitable[Verdict]) -> Finding:
+async def _step(site: _Site, step: str, work: Awaitable[Verdict]) -> CheckResult:
     try:
         return _finding(site.region, step, await work)
     except SovereignError as error:
         return _finding(site.region, step, Verdict("failure", str(error)))
 
 
-async def _test(site: _Site, setup: Awaitable[None], sites: Sequence[_Site]) -> list[Finding]:
+async def _test(site: _Site, setup: Awaitable[None], sites: Sequence[_Site]) -> list[CheckResult]:
     try:
         await setup
     except SovereignError as error:
@@ -143,7 +142,7 @@ async def _ingress(site: _Site) -> Verdict:
     url, host = f"http://{site.load_balancer_ip}:{HTTP_PORT}/", objects.host(site.namespace, site.region)
 
     async def fetch() -> Verdict:
-        answer = await _get(url, host)
+        answer = await web.get(url, host)
         if not ours:
             return Verdict(
                 "ok", f"The listener that Flux installed answered {url} with HTTP {answer.status_code}."
@@ -175,22 +174,13 @@ async def _service(site: _Site) -> Verdict:
     url = f"http://{ip}:{HTTP_PORT}/"
 
     async def fetch() -> None:
-        _expect_page(site, await _get(url, ip))
+        _expect_page(site, await web.get(url, ip))
 
     await until(f"a page from {url}", STEP_SECONDS, fetch)
     return Verdict("ok", f"A Service got a load balancer, and {url} served a pod's page.")
 
 
-async def _get(url: str, host: str) -> httpx2.Response:
-    try:
-        # A proxy would route by the Host header, past the load balancer.
-        async with httpx2.AsyncClient(trust_env=False, timeout=5) as client:
-            return await client.get(url, headers={"Host": host})
-    except httpx2.RequestError as error:
-        raise NotYet(str(error) or "no answer") from None
-
-
-def _expect_page(site: _Site, answer: httpx2.Response) -> None:
+def _expect_page(site: _Site, answer: web.Response) -> None:
     if objects.page(site.namespace, site.region) not in answer.text:
         raise NotYet(f"the answer, HTTP {answer.status_code}, is not the test's page")
 

@@ -120,7 +120,7 @@ class Executor:
                 await (self.region.servers.keep_record() if unchanged else self._record())
             case do.Apply(stages):
                 await self._apply(stages)
-            case do.Postback():
+            case do.SendKubeconfig():
                 await self._postback()
             case do.Warn(problem):
                 self._say(problem)

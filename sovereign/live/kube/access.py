@@ -8,12 +8,12 @@ from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import until
 from sovereign.observed.queries import ACCESS_NAMESPACE as NAMESPACE
 from sovereign.plan import labels
+from sovereign.render.addons.shapes import cluster_role_binding
 from sovereign.render.kube import Object, make
 
 ROLES = {"view": "view", "edit": "edit", "admin": "cluster-admin"}
 ROLE, EXPIRES = f"{labels.OURS}role", f"{labels.OURS}expires"
 SECONDS = 30
-_RBAC = "rbac.authorization.k8s.io"
 
 
 class Grant(NamedTuple):
@@ -36,14 +36,7 @@ def _account(name: str, **notes: str) -> Object:
 
 
 def _binding(name: str, role: str = "view") -> Object:
-    return make(
-        f"{_RBAC}/v1",
-        "ClusterRoleBinding",
-        None,
-        f"{NAMESPACE}:{name}",
-        roleRef={"apiGroup": _RBAC, "kind": "ClusterRole", "name": ROLES[role]},
-        subjects=[{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": name}],
-    )
+    return cluster_role_binding(f"{NAMESPACE}:{name}", role=ROLES[role], account=name, namespace=NAMESPACE)
 
 
 async def grant(cluster: KubeClient, name: str, role: str, seconds: int) -> tuple[str, Grant]:

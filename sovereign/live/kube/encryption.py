@@ -9,7 +9,7 @@ from sovereign.live.waiting import NotYet, until
 from sovereign.plan import RegionPlan, ServerPlan, labels
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render import encryption_job
-from sovereign.render.encryption_job import Stage
+from sovereign.render.encryption_job import EncryptionStage
 from sovereign.review.encryption import FINISHED
 
 RUNBOOK = "See 'Secrets are not encrypted' in the runbook"
@@ -17,7 +17,9 @@ RUNBOOK = "See 'Secrets are not encrypted' in the runbook"
 PURGED = f"{labels.OURS}etcd-purged"
 
 
-async def run(client: KubeClient, region: RegionPlan, server: ServerPlan, stage: Stage, leader: str) -> None:
+async def run(
+    client: KubeClient, region: RegionPlan, server: ServerPlan, stage: EncryptionStage, leader: str
+) -> None:
     """Returns when the server's Node shows the stage. `leader` is the server that makes the key."""
     seconds, name = region.sovereign.timeouts.nodes, server.name
     job = encryption_job.of(region, server, stage)
@@ -30,12 +32,12 @@ async def run(client: KubeClient, region: RegionPlan, server: ServerPlan, stage:
     async def shown() -> None:
         found = await nodes.read(client)
         own, leaders = (found[each].encryption if each in found else "" for each in (name, leader))
-        if not own or (stage is not Stage.FLAG and not own.startswith(FINISHED)):
+        if not own or (stage is not EncryptionStage.FLAG and not own.startswith(FINISHED)):
             raise NotYet(f"it reports {own.partition('-')[0] or 'nothing'}")
         if own != leaders:
             raise NotYet(f"its keys are not those of {leader}")
 
-    if stage is not Stage.ENABLE:
+    if stage is not EncryptionStage.ENABLE:
         await until(f"{name} to report the encryption's stage {stage}", seconds, shown, RUNBOOK)
 
 
@@ -45,7 +47,7 @@ async def purge(client: KubeClient, region: RegionPlan, leader: str) -> list[Pro
     try:
         await until("the API to write every Secret again", seconds, partial(_rewrite, client))
         for server in region.control_plane:
-            await run(client, region, server, Stage.PURGE, leader)
+            await run(client, region, server, EncryptionStage.PURGE, leader)
         record = partial(client.patch, path("v1", "namespaces", name=SYSTEM), mark)
         await until("the API to record that etcd was purged", seconds, record)
     except SovereignError as error:

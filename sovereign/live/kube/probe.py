@@ -28,7 +28,7 @@ async def observe(client: KubeClient) -> ObservedCluster:
     """Raises NotYet unless it could read all that an update depends on."""
     await client.context()
     answers: dict[Query, list[Object] | str] = {}
-    for query, answer in (await _ask(client, queries.FOR_UPDATE)).items():
+    for query, answer in (await _ask(client, queries.for_update())).items():
         # Halfway through their encryption a server cannot read Secrets, and the run must go on to finish it.
         excused = HTTPStatus.INTERNAL_SERVER_ERROR if query in queries.HELM_RECORDS else None
         if isinstance(answer, ApiError) and answer.status != excused:

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from sovereign.plan import RegionPlan
+from sovereign.plan.model import Version
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons.model import ObjectRef, Released
 from sovereign.render.inputs import ResolvedInputs
-from sovereign.render.kube import Object, helm_chart, make
+from sovereign.render.kube import Object, make
+from sovereign.render.text import to_yaml
 
 RBAC = "rbac.authorization.k8s.io"
+# From this release on, a HelmChart takes `failurePolicy: retry` and `serverSide`.
+_NEWER_HELM_CHART = Version(1, 36, 4, 1)
 
 
 @dataclass(frozen=True)
@@ -38,17 +42,23 @@ class AddonChart:
         *,
         handed_to_flux: bool = False,
     ) -> Object:
-        return helm_chart(
-            region,
-            inputs,
-            name=self.release,
-            repo=self.repo,
-            chart=self.name,
-            version=version,
-            namespace=self.namespace,
-            values=values,
-            handed_to_flux=handed_to_flux,
-        )
+        running = Version.of(inputs.history.k3s_version or region.k3s_version)
+        spec = {
+            "repo": self.repo,
+            "chart": self.name,
+            "version": version,
+            "targetNamespace": self.namespace,
+            "createNamespace": True,
+            "bootstrap": True,
+            # The default would uninstall a failed release.
+            "failurePolicy": "retry" if running >= _NEWER_HELM_CHART else "abort",
+            "timeout": "10m0s",
+            "valuesContent": to_yaml(values),
+        }
+        if handed_to_flux and running >= _NEWER_HELM_CHART:
+            # After a server-side install, the manager `helm` would keep every field that the kit leaves out.
+            spec["serverSide"] = "false"
+        return make(*self.ref, spec=spec)
 
 
 def workload(ref: ObjectRef, selector: dict[str, str], pod: Object) -> Object:

@@ -106,7 +106,7 @@ def evidence(region):
     manifests = addons.render(region, material)
     bodies = [manifest.body for manifest in manifests]
     identity = {"cluster-name": region.mesh_name or "default", "cluster-id": str(region.mesh_id)}
-    answers = {query: [] for query in (*queries.FOR_DOCTOR, queries.hidden_variables("bootstrap-kit"))} | {
+    answers = {query: [] for query in (*queries.for_doctor(), queries.hidden_variables("bootstrap-kit"))} | {
         queries.BOOT: [item("kube-system/sovereign-boot", data={"stage": "finished", "state": "done"})],
         queries.NODES: [node(server.name, region.k3s_version) for server in region.servers],
         queries.CLASSES: [

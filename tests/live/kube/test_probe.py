@@ -20,7 +20,7 @@ def test_a_volume_is_held_by_a_node_only_when_its_data_is_there():
         volume("b", "", False, hostPath={}, nodeAffinity=pinned("metadata.name", "w2", "matchFields")),
         volume("c", "hcloud-volumes", csi={"volumeHandle": "9"}, nodeAffinity=pinned("metadata.name", "w1")),
     )
-    assert run(probe.survey(cluster, queries.FOR_UPDATE)).volumes == (
+    assert run(probe.survey(cluster, queries.for_update())).volumes == (
         Volume("app/a", "local-path", frozenset(["w1"])),
         Volume("pv-b", "", frozenset(["w2"])),
         Volume("app/c", "hcloud-volumes"),
@@ -37,7 +37,7 @@ def test_only_whole_longhorn_replicas_count_also_for_a_volume_that_kubernetes_do
         replica("v1", ""),
         replica("restored", "w2"),
     )
-    assert run(probe.survey(cluster, queries.FOR_UPDATE)).volumes == (
+    assert run(probe.survey(cluster, queries.for_update())).volumes == (
         Volume("app/db", "longhorn", frozenset(["w1", "w2"])),
         Volume("restored", "longhorn", frozenset(["w2"])),
     )
