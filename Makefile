@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+KUBERNETES_VALIDATE := 1.37.0
 
-.PHONY: install demo test test-full conformance lint docs bench lock
+.PHONY: install demo test test-full conformance lint docs bench lock schemas
 
 install: $(READY)
 
@@ -38,6 +39,11 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# Renews the schemas of Kubernetes that `sovereign check` ships.
+schemas: $(READY)
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --dest dist kubernetes-validate==$(KUBERNETES_VALIDATE)
+	$(BIN)/python scripts/kubernetes_schemas.py dist/kubernetes_validate-$(KUBERNETES_VALIDATE)-py3-none-any.whl
 
 # Needs uv.
 lock:

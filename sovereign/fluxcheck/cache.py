@@ -1,10 +1,10 @@
-"""Keeps the output of each build on disk, under a hash of all that went into it."""
+"""Keeps the output of each build on disk, under a hash of all that went into it, and Flux's schemas."""
 
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -26,25 +26,24 @@ def folder() -> Path:
     return Path(os.environ.get(FOLDER_VARIABLE) or tools.cache() / "builds")
 
 
-def key(path: str, spec: Mapping[str, Any], files: Mapping[str, bytes]) -> str | None:
-    """Return the name of a build's entry, or None if its inputs may hold a secret."""
+def build_entry(path: str, spec: Mapping[str, Any], files: Mapping[str, bytes]) -> Path | None:
+    """Return the file that keeps a build, or None if its inputs may hold a secret."""
     settings = json.dumps([_FORMAT, pins.PROGRAMS["flux"], path, spec]).encode()
     if _may_hold_secret([settings, *files.values()]):
         return None
     digest = hashlib.sha256(settings)
     for name, content in sorted(files.items()):
         digest.update(json.dumps([name, len(content)]).encode() + content)
-    return digest.hexdigest() + ".build"
+    return folder() / f"{digest.hexdigest()}.build"
 
 
-def read(name: str) -> list[dict[str, Any]] | None:
-    """Return a build's objects. An entry that is missing, unreadable or damaged gives None."""
-    file = folder() / name
+def read(file: Path) -> list[dict[str, Any]] | None:
+    """Return an entry's objects. An entry that is missing, unreadable or damaged gives None."""
     try:
         checksum, _, content = file.read_bytes().partition(b"\n")
     except OSError:
         return None
-    if checksum != _checksum(name, content):
+    if checksum != _checksum(file.name, content):
         return None
     with suppress(OSError):
         os.utime(file)
@@ -52,16 +51,28 @@ def read(name: str) -> list[dict[str, Any]] | None:
     return objects
 
 
-def write(name: str, objects: list[dict[str, Any]]) -> None:
+def write_build(file: Path, objects: list[dict[str, Any]]) -> None:
     content = json.dumps(objects, default=str, skipkeys=True).encode()
     # A patch can turn any object into a Secret. And JSON cannot hold all that YAML can.
-    if _may_hold_secret([content]) or json.loads(content) != objects:
-        return
+    if not _may_hold_secret([content]) and json.loads(content) == objects:
+        _write(file, content)
+
+
+def remembered(name: str, derive: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
+    """Derive some schemas only once. A cache that is damaged or cannot be written only costs time."""
+    file = tools.cache() / "schemas" / name
+    if not (objects := read(file)):
+        objects = derive()
+        _write(file, json.dumps(objects).encode())
+    return objects
+
+
+def _write(file: Path, content: bytes) -> None:
     with suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=folder(), prefix=name, delete=False) as draft:
-            draft.write(_checksum(name, content) + b"\n" + content)
-        Path(draft.name).replace(folder() / name)
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with NamedTemporaryFile(dir=file.parent, prefix=file.name, delete=False) as draft:
+            draft.write(_checksum(file.name, content) + b"\n" + content)
+        Path(draft.name).replace(file)
 
 
 def trim() -> None:

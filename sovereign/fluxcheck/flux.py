@@ -160,8 +160,8 @@ def _as_yaml(value: Any) -> bytes:
 
 
 def _cached(stage: Stage, folder: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
-    key = cache.key(folder, spec, stage.contents)
-    if key and (bodies := cache.read(key)) is not None:
+    entry = cache.build_entry(folder, spec, stage.contents)
+    if entry and (bodies := cache.read(entry)) is not None:
         return bodies
     stage.check_limits()
     for patch in items(spec, "patches"):
@@ -169,8 +169,8 @@ def _cached(stage: Stage, folder: str, spec: dict[str, Any]) -> list[dict[str, A
     with TemporaryDirectory(prefix="sovereign-check-") as directory:
         stage.write(Path(directory, "repo"))
         bodies = _build(Path(directory), folder, spec)
-    if key:
-        cache.write(key, bodies)
+    if entry:
+        cache.write_build(entry, bodies)
     return bodies
 
 

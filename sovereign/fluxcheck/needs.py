@@ -36,7 +36,7 @@ class Needs:
         """False also if the scope is not known. Kustomize gives a namespace to any kind it does not know."""
         if defined := self._definitions.get((doc.group, doc.kind)):
             return text(defined[0].spec, "scope") == "Namespaced"
-        return schemas.is_flux(doc.group) or f"{doc.group}/{doc.kind}" in schemas.namespaced_kinds()
+        return schemas.is_namespaced(doc.group, doc.kind)
 
     def _data(self, doc: Doc, pattern: str) -> Iterator[Need]:
         for at, reference in select(doc.body, pattern):

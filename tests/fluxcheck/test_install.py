@@ -1,11 +1,9 @@
 """The first install of an empty cluster: each fault, its corrected twin, and what stays unknown."""
 
-import json
-
 import pytest
 
 from sovereign import fluxcheck, pins
-from sovereign.fluxcheck import schemas
+from sovereign.fluxcheck import cache
 from tests.fluxcheck.repos import (
     check_whole,
     config_map,
@@ -281,6 +279,6 @@ def test_a_folder_of_the_same_name_does_not_make_a_source_ours(tmp_path, remote,
 @pytest.mark.parametrize("damage", ["{", "[]", ""])
 def test_a_damaged_cache_of_schemas_is_written_again(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    write(tmp_path, {"sovereign/schemas/x.json": damage})
-    assert schemas._cached("x", lambda: ["a"]) == ["a"]
-    assert json.loads((tmp_path / "sovereign/schemas/x.json").read_text()) == {"x": ["a"]}
+    write(tmp_path, {"sovereign/schemas/x": damage})
+    assert cache.remembered("x", lambda: [{"a": 1}]) == [{"a": 1}]
+    assert cache.remembered("x", lambda: pytest.fail("it was not kept")) == [{"a": 1}]

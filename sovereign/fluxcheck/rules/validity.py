@@ -38,7 +38,7 @@ def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
     pinned = world.cluster.pins
     releases = schemas.kubernetes_releases()
     release = schemas.minor(pinned.k3s) if pinned else ""
-    kubernetes = schemas.kubernetes(release if release in releases else list(releases)[-1])
+    kubernetes = schemas.kubernetes(release if release in releases else releases[-1])
     flux = _flux_release(world)
     operator = world.every("fluxcd.controlplane.io", "FluxInstance") or any(
         each.chart in ("flux-operator", "flux-instance") for each in world.releases
