@@ -11,6 +11,7 @@ from typing import Any
 
 from sovereign.errors import InputError
 from sovereign.fluxcheck import limits
+from sovereign.fluxcheck.ignore import Patterns
 from sovereign.fluxcheck.manifests import items, mappings, text
 
 # Flux leaves these out of an artifact, unless the source has ignore patterns of its own.
@@ -19,7 +20,7 @@ DEFAULT_IGNORE = """
 appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml
 .sops.yaml .flux.yaml
 """
-_GLOB = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+_PATTERN_LINE = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
 
 def clamp(path: str) -> str:
@@ -93,6 +94,9 @@ class Tree:
         except OSError as error:
             raise InputError(f"{file}: {error.strerror}. Make it readable.") from error
 
+    def text(self, path: str) -> str:
+        return self.read(path).decode(errors="replace")
+
     def under(self, folder: str) -> Iterator[str]:
         pending = sorted(self.folders.get(folder, ()), reverse=True)
         while pending:
@@ -124,17 +128,17 @@ class Tree:
 
     def artifact(self, ignore: str) -> "Tree":
         """Return the tree without the files that `.sourceignore` or a source's `spec.ignore` excludes."""
-        lists = sorted((path for path in self.files if posixpath.basename(path) == ".sourceignore"), key=len)
-        patterns = [
-            pattern
-            for path in lists
-            for pattern in _patterns(self.read(path).decode(errors="replace").splitlines(), path)
-        ]
-        patterns = [*patterns, *_patterns(ignore.splitlines())] or list(_patterns(DEFAULT_IGNORE.split()))
+        names = sorted((path for path in self.files if posixpath.basename(path) == ".sourceignore"), key=len)
+        lists = {path.removesuffix(".sourceignore"): self.text(path) for path in names}
+        # The source's own patterns win, and then those of the deepest file.
+        ranked = [Patterns(ignore.splitlines())]
+        ranked += [Patterns(lines.splitlines(), folder) for folder, lines in reversed(lists.items())]
+        if not any(_PATTERN_LINE.search(lines) for lines in (ignore, *lists.values())):
+            ranked = [Patterns(DEFAULT_IGNORE.split())]
         kept = {
             path: origin
             for path, origin in self.files.items()
-            if next((keep for pattern, keep in reversed(patterns) if pattern.match(path)), True)
+            if not next((found for each in ranked if (found := each.match(path)) is not None), False)
         }
         return Tree(self.root, kept, self.links)
 
@@ -144,40 +148,13 @@ class Tree:
         for copy in copies:
             source, target = (text(copy, side).partition("/")[2] for side in ("from", "to"))
             stem = clamp(re.split(r"[^/]*[*?\[]", source)[0])
-            wanted = re.compile(_glob(source.rstrip("/")) + "(?:/|$)")
-            unwanted = [pattern for pattern, _ in _patterns(map(str, items(copy, "exclude")))]
+            wanted = Patterns(["/" + source.rstrip("/")])
+            unwanted = Patterns(str(each).removeprefix("!") for each in items(copy, "exclude"))
             # As with cp, a folder or file that is named outright keeps its name.
             base = posixpath.dirname(stem) if stem == clamp(source) else stem
             for path in [stem] if stem in self.files else self.under(stem):
-                if wanted.match(path) and not any(pattern.match(path) for pattern in unwanted):
+                if wanted.match(path) and not unwanted.match(path):
                     renamed = path == stem and target and not target.endswith("/")
                     to = target if renamed else posixpath.join(target, path[len(base) :].lstrip("/"))
                     files[clamp(to)] = self.files[path]
         return Tree(self.root, files, {})
-
-
-def _glob(pattern: str) -> str:
-    pattern = re.sub(r"(\*\*/)+", "**/", re.sub(r"\*{3,}", "**", pattern))
-    # Two stars in the middle of a name mean the same as one.
-    pattern = re.sub(r"\*\*(?=[^/])|(?<=[^/])\*\*", "*", pattern)
-    parts = re.findall(r"\*\*/|\*\*|\[(?:a-z|A-Z|0-9|\w)+\]|.", pattern)
-    regex: list[str] = []
-    star = None
-    for part in parts:
-        if part == "*" and star is not None:
-            # The text between two stars of one name takes its first match. Otherwise many stars are slow.
-            regex[star:] = [f"(?>[^/]*?{''.join(regex[star + 1 :])})"]
-        star = len(regex) if part == "*" else None if part in ("/", "**/", "**") else star
-        regex.append(_GLOB.get(part) or (part if len(part) > 1 else re.escape(part)))
-    return "".join(regex)
-
-
-def _patterns(lines: Iterable[str], file: str = "") -> Iterator[tuple[re.Pattern[str], bool]]:
-    """Yield each pattern of an ignore file, and whether it is a `!` pattern, which keeps its matches."""
-    folder = re.escape(file.removesuffix(".sourceignore"))
-    for line in map(str.strip, lines):
-        if line and not line.startswith("#"):
-            glob = line.removeprefix("!")
-            anywhere = "" if "/" in glob.rstrip("/") else _GLOB["**/"]
-            end = "/" if glob.endswith("/") else "(?:/|$)"
-            yield re.compile(folder + anywhere + _glob(glob.strip("/")) + end), line.startswith("!")
