@@ -59,6 +59,7 @@ def files(
         STACK_FILE: stack,
         "stacks/stack.schema.json": as_text(),
     }
-    kit = data.EXAMPLES / "website"
-    site = {f"flux/{file.relative_to(kit)}": file.read_bytes() for file in kit.rglob("*.yaml") if website}
+    example = data.EXAMPLES / "website"
+    manifests = example.rglob("*.yaml") if website else ()
+    site = {f"flux/{file.relative_to(example)}": file.read_bytes() for file in manifests}
     return {path: text.encode() for path, text in texts.items()} | vendored | site

@@ -1,12 +1,11 @@
 """How a new project installs this package. It is on no public index, so its bare name would find another."""
 
-import base64
-import hashlib
-import io
 import json
-import zipfile
 from importlib.metadata import Distribution, distribution
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from wheel.wheelfile import WheelFile
 
 import sovereign
 from sovereign import data
@@ -23,11 +22,11 @@ def of_this_package() -> tuple[str, dict[str, bytes]]:
     origin = json.loads(installed.read_text("direct_url.json") or "{}")
     if "vcs_info" in origin and not origin["url"].startswith("file:"):
         return f"sovereign @ git+{origin['url']}@{origin['vcs_info']['commit_id']}", {}
-    path = f"vendor/sovereign-{installed.version}-py3-none-any.whl"
-    return f"./{path}", {path: _wheel(installed)}
+    name = f"sovereign-{installed.version}-py3-none-any.whl"
+    return f"./vendor/{name}", {f"vendor/{name}": _wheel(installed, name)}
 
 
-def _wheel(installed: Distribution) -> bytes:
+def _wheel(installed: Distribution, name: str) -> bytes:
     info = f"sovereign-{installed.version}.dist-info"
     folders = {"sovereign": Path(sovereign.__file__).parent}
     folders |= {f"sovereign/_data/{each.name}": each for each in (data.TEMPLATES, data.EXAMPLES, data.STACKS)}
@@ -40,17 +39,12 @@ def _wheel(installed: Distribution) -> bytes:
         if folder != data.STACKS or file == data.DEMO_STACK
     }
     files |= {
-        f"{info}/{name}": (installed.read_text(name) or "").encode()
-        for name in ("METADATA", "entry_points.txt")
+        f"{info}/{each}": (installed.read_text(each) or "").encode()
+        for each in ("METADATA", "entry_points.txt")
     }
     files[f"{info}/WHEEL"] = _WHEEL.encode()
-    record = "".join(f"{name},sha256={_digest(content)},{len(content)}\n" for name, content in files.items())
-    files[f"{info}/RECORD"] = f"{record}{info}/RECORD,,\n".encode()
-    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as wheel:
-        for name, content in files.items():
-            wheel.writestr(name, content)
-    return packed.getvalue()
-
-
-def _digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+    with TemporaryDirectory() as scratch:
+        with WheelFile(packed := Path(scratch, name), "w") as wheel:
+            for path, content in files.items():
+                wheel.writestr(path, content)
+        return packed.read_bytes()

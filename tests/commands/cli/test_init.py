@@ -6,9 +6,12 @@ import zipfile
 import jsonschema
 import pytest
 import yaml
+from hatchling.builders.wheel import WheelBuilder
+from wheel.wheelfile import WheelFile
 
 from sovereign import pins, plan
 from tests.commands.cli.running import sovereign
+from tests.support import ROOT
 
 
 def test_the_starter_is_sound_and_names_todays_pins(tmp_path):
@@ -51,6 +54,20 @@ def test_the_project_names_nothing_of_this_machine(tmp_path, folder, name):
     with zipfile.ZipFile(tmp_path / folder / wheel) as packed:
         stacks = [name for name in packed.namelist() if "/_data/stacks/" in name]
         assert "sovereign/_data/templates/node.sh" in packed.namelist() and len(stacks) == 1
+
+
+def test_the_vendored_wheel_holds_what_a_built_wheel_holds(tmp_path):
+    sovereign("init", tmp_path)
+    (vendored,) = tmp_path.glob("vendor/*.whl")
+    (built,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    # Reading a file checks it against the wheel's RECORD.
+    with WheelFile(vendored) as ours, WheelFile(built) as theirs:
+        packed, wanted = (
+            {name: wheel.read(name) for name in wheel.namelist() if name.startswith("sovereign/")}
+            for wheel in (ours, theirs)
+        )
+    assert packed.keys() == wanted.keys() and packed == wanted
+    assert "sovereign/fluxcheck/kubernetes_schemas.json.gz" in packed
 
 
 def test_a_copy_from_a_git_host_is_required_by_its_commit(tmp_path, monkeypatch):
