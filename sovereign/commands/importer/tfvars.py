@@ -36,7 +36,8 @@ def read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: is not UTF-8 text.\n  Save it as UTF-8.") from None
     bare = _without(r",(?=\s*[]}])", _without(_COMMENT, text))
     brackets = re.findall(r"[][(){}]", re.sub(_STRING, "", bare))
-    bounds.Size(depth=max(accumulate(1 if b in "[({" else -1 for b in brackets), default=0)).check(path)
+    if max(accumulate(1 if b in "[({" else -1 for b in brackets), default=0) > bounds.MAX_DEPTH:
+        raise bounds.too_deep(path)
     try:
         values = _json(path, bare) if bare.lstrip().startswith(("{", "[")) else _hcl(path, text)
     except RecursionError:
