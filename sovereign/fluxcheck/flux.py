@@ -22,18 +22,6 @@ from sovereign.fluxcheck.stage import KUSTOMIZATION_FILES, Stage, Unbuildable, r
 from sovereign.fluxcheck.tree import Tree, clamp
 
 BUILD_SECONDS = 300
-# The fields of a Kustomization that shape its output before substitution.
-SHAPING = (
-    "path",
-    "targetNamespace",
-    "namePrefix",
-    "nameSuffix",
-    "patches",
-    "images",
-    "commonMetadata",
-    "components",
-    "ignoreMissingComponents",
-)
 # The staged copy has no remote references. In case one is missed, this environment has no git to run, and its
 # proxy has a port number that no socket can have.
 OFFLINE = {

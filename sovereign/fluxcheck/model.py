@@ -5,32 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sovereign.errors import InputError
+from sovereign.fluxcheck import tables
 
 Body = Mapping[str, Any]
 Severity = Literal["error", "warning", "unknown"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "unknown")
-RULES = (
-    "build",
-    "unset-variable",
-    "unused-variable",
-    "null-or-retyped",
-    "dead-overlay",
-    "storage-class",
-    "broken-backend",
-    "stale-service-address",
-    "unbounded-job",
-    "oversized-apply",
-    "longhorn-node",
-    "pin-mismatch",
-    "second-controller",
-    "dependency",
-    "first-install",
-    "invalid-object",
-    "two-owners",
-    "no-load-balancer",
-    "placeholder-form",
-)
+RULES = tables.names("rules")
 IGNORE_ANNOTATION = "sovereign/check-ignore"
 FIRST_PLACES = 5
 

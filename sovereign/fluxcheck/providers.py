@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.install import Provider, Step, applying
 from sovereign.fluxcheck.manifests import dig, text
 from sovereign.fluxcheck.world import HELM, ClusterContents, Doc, Release
@@ -9,22 +10,6 @@ from sovereign.fluxcheck.world import HELM, ClusterContents, Doc, Release
 CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
 
 _FROM_THE_START = Provider(None, None)
-_STOCK_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease", "flux-system")
-_STOCK_CONFIG_MAPS = ("kube-root-ca.crt",)
-_K3S_GROUPS = ("helm.cattle.io", "k3s.cattle.io")
-# The charts that a Sovereign installs, with the API group that each one defines.
-_OUR_CHARTS = {
-    "cilium": "cilium.io",
-    "longhorn": "longhorn.io",
-    "flux2": "",
-    "hcloud-csi": "",
-    "hcloud-cloud-controller-manager": "",
-    "cluster-autoscaler": "",
-    "kured": "",
-}
-_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "Pod")
-_ORDERS = ("ExternalSecret", "SealedSecret", "Certificate")
-_COPIERS = ("reflector", "replicat", "kubed")
 
 
 class Providers:
@@ -43,7 +28,7 @@ class Providers:
                 self._named.setdefault(("Secret", secret), []).append(doc)
 
     def of_namespace(self, name: str) -> list[Provider]:
-        if name in _STOCK_NAMESPACES:
+        if name in tables.names("stock_namespaces"):
             return [_FROM_THE_START]
         found = [Provider(doc, applying(doc)) for doc in self._named.get(("Namespace", name), [])]
         for release in self._releases:
@@ -57,8 +42,8 @@ class Providers:
         return found + [Provider(each.doc, _running(each.doc), "possible") for each in self._foreign]
 
     def of_kind(self, group: str, kind: str) -> list[Provider]:
-        ours = {_OUR_CHARTS.get(each.chart) for each in self._releases if not each.doc.unit}
-        if group in (*_K3S_GROUPS, *ours, *self._world.cluster.api_groups):
+        ours = {tables.mapping("our_charts").get(each.chart) for each in self._releases if not each.doc.unit}
+        if group in (*tables.names("k3s_groups"), *ours, *self._world.cluster.api_groups):
             return [_FROM_THE_START]
         found = [Provider(doc, applying(doc)) for doc in self.definitions.get((group, kind), [])]
         # An operator may register its kinds when it starts.
@@ -67,11 +52,13 @@ class Providers:
         return found + sorted(guesses, key=lambda each: not each.doc or each.doc.name not in group)
 
     def of_data(self, kind: str, namespace: str, name: str) -> list[Provider]:
-        if kind == "ConfigMap" and name in _STOCK_CONFIG_MAPS:
+        if kind == "ConfigMap" and name in tables.names("stock_config_maps"):
             return [_FROM_THE_START]
         twins = self.named(kind, name)
         found = [Provider(doc, applying(doc)) for doc in twins if doc.namespace == namespace]
-        makers = [doc for doc in twins if any(tool in str(doc.annotations) for tool in _COPIERS)]
+        makers = [
+            doc for doc in twins if any(tool in str(doc.annotations) for tool in tables.names("copier_words"))
+        ]
         if not found:
             makers += [each.doc for each in self._foreign if each.namespace == namespace]
         guesses = [Provider(doc, _running(doc), "likely") for doc in makers]
@@ -103,7 +90,9 @@ class Providers:
     @cached_property
     def _foreign(self) -> list[Release]:
         """The charts whose contents are not known."""
-        return [each for each in self._releases if each.doc.unit or each.chart not in _OUR_CHARTS]
+        return [
+            each for each in self._releases if each.doc.unit or each.chart not in tables.mapping("our_charts")
+        ]
 
     @cached_property
     def _actors(self) -> list[Doc]:
@@ -111,7 +100,7 @@ class Providers:
         workloads = [
             doc
             for doc in self._world.docs
-            if doc.kind in _WORKLOADS
+            if doc.kind in tables.names("workload_kinds")
             and doc.unit
             and any(str(at[-1]).startswith("serviceAccount") for at, _ in doc.strings)
         ]
@@ -124,7 +113,7 @@ class Providers:
 
 def ordered_secret(doc: Doc) -> str:
     """The name of the Secret that an object asks an operator for, if it does."""
-    if doc.kind not in _ORDERS:
+    if doc.kind not in tables.names("secret_request_kinds"):
         return ""
     return text(doc.spec, "target", "name") or text(doc.spec, "secretName") or doc.name
 

@@ -14,22 +14,14 @@ from typing import Any
 
 import yaml
 
-from sovereign.fluxcheck import limits
+from sovereign.fluxcheck import limits, tables
 from sovereign.fluxcheck.manifests import items, load, mappings
 from sovereign.fluxcheck.tree import Tree, is_yaml
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|gh:|github\.com[:/]|[a-z][\w-]*@[^/:]+[:/]", re.IGNORECASE)
 
-# Kustomize matches its keys in any case.
-_BASES = ("resources", "bases", "components")
-_PLUGINS = ("generators", "transformers", "validators")
-_FILES = ("crds", "configurations", "patchesstrategicmerge", "path", "paths", "targetfilepath", "env", "envs")
-_PARSED = (*_BASES, "patchesstrategicmerge", "path")
-_NOT_YAML = ("files", "env", "envs")
-_INLINE = (*_PLUGINS, "patch", "patchesstrategicmerge")
 _FLUX_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
-_NESTED = ("patches", "patchesjson6902", "replacements", "openapi", "configmapgenerator", "secretgenerator")
 
 
 class Unbuildable(Exception):
@@ -141,18 +133,18 @@ class Stage:
         return screened
 
     def _follow(self, file: str, key: str, entry: Any) -> list[Any]:
-        if key in _NESTED and isinstance(entry, dict):
+        if key in tables.names("keys_with_nested_keys") and isinstance(entry, dict):
             screened = self._screen(file, entry)
             return [screened] if screened.keys() == entry.keys() else []
-        if key in _INLINE and isinstance(entry, str):
+        if key in tables.names("keys_with_inline_yaml") and isinstance(entry, str):
             refuse_past_limits(entry, self._origin(file), inline=True)
-        if not isinstance(entry, str) or not entry or key not in (*_BASES, *_PLUGINS, *_FILES, "files"):
+        if not isinstance(entry, str) or not entry or key not in tables.names("keys_naming_files"):
             return [entry]
         reference = entry.split("=", 1)[-1] if key == "files" else entry
         if REMOTE.match(reference):
             self.left_out.append((self._origin(file), reference))
             return []
-        if key in _PLUGINS:
+        if key in tables.names("keys_of_plugins"):
             return [json.dumps(self._screen(file, body)) for body in self._plugins(file, reference)]
         if key == "patchesstrategicmerge" and mappings(reference):
             return [entry]
@@ -161,8 +153,8 @@ class Stage:
         if folder not in self.tree.folders:
             if path not in self._entered:
                 self.contents[path] = self._read(path, parsed=False)
-                self._yaml.update([] if key in _NOT_YAML else [path])
-                self.manifests += [path] if key in _PARSED else []
+                self._yaml.update([] if key in tables.names("keys_naming_plain_files") else [path])
+                self.manifests += [path] if key in tables.names("keys_naming_manifests") else []
             return [entry]
         if not (inner := self._kustomization(folder)):
             raise Unbuildable(

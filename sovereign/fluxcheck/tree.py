@@ -10,16 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from sovereign.errors import InputError
-from sovereign.fluxcheck import limits
+from sovereign.fluxcheck import limits, tables
 from sovereign.fluxcheck.ignore import Patterns
 from sovereign.fluxcheck.manifests import items, mappings, text
 
-# Flux leaves these out of an artifact, unless the source has ignore patterns of its own.
-DEFAULT_IGNORE = """
-*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ .travis.yml .gitlab-ci.yml
-appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml codeship-steps.yml .goreleaser.yml
-.sops.yaml .flux.yaml
-"""
 _PATTERN_LINE = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
 
@@ -134,7 +128,7 @@ class Tree:
         ranked = [Patterns(ignore.splitlines())]
         ranked += [Patterns(lines.splitlines(), folder) for folder, lines in reversed(lists.items())]
         if not any(_PATTERN_LINE.search(lines) for lines in (ignore, *lists.values())):
-            ranked = [Patterns(DEFAULT_IGNORE.split())]
+            ranked = [Patterns(tables.names("ignored_by_default"))]
         kept = {
             path: origin
             for path, origin in self.files.items()

@@ -10,26 +10,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, dotted
 from sovereign.fluxcheck.placeholders import is_unknown
 from sovereign.fluxcheck.schemas import Schema
 
-_TYPES = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    list: "array",
-    dict: "object",
-}
-_WORDS = {
-    "string": "text",
-    "boolean": "true or false",
-    "integer": "a whole number",
-    "number": "a number",
-    "array": "a list",
-    "object": "a map",
-}
 _LIMITS = {str: ("Length", " characters"), list: ("Items", " items"), int: ("imum", "")}
 _BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 
@@ -50,7 +35,9 @@ def violations(
     if value is None or (isinstance(value, str) and _is_hidden(value)):
         return
     if (wanted := _types(schema)) and not _has_type(value, wanted):
-        words = " or ".join(_WORDS[each] for each in _WORDS if each in wanted)
+        words = " or ".join(
+            word for each, word in tables.mapping("schema_type_words").items() if each in wanted
+        )
         quotable = "string" in wanted and not isinstance(value, dict | list)
         fix = "Put it in quotes." if quotable else f"Write it as {words}."
         yield Violation("type", at, f"{_name(at)} must be {words}", fix)
@@ -108,7 +95,8 @@ def _types(schema: Schema) -> list[str]:
 
 
 def _has_type(value: Any, wanted: list[str]) -> bool:
-    actual = "integer" if isinstance(value, float) and value.is_integer() else _TYPES.get(type(value))
+    whole = isinstance(value, float) and value.is_integer()
+    actual = "integer" if whole else tables.mapping("schema_types").get(type(value).__name__)
     return actual is None or actual in wanted or (actual == "integer" and "number" in wanted)
 
 

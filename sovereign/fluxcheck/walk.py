@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sovereign.errors import InputError
-from sovereign.fluxcheck import flux, limits
+from sovereign.fluxcheck import flux, limits, tables
 from sovereign.fluxcheck.given import GivenVariables
 from sovereign.fluxcheck.manifests import dig, items, table, text
 from sovereign.fluxcheck.model import ClusterInputs
@@ -83,7 +83,7 @@ class Walk:
         return merge(entry, over)
 
     def _submit(self, tree: Tree, spec: dict[str, Any]) -> Future[flux.Built]:
-        shaping = {key: spec[key] for key in flux.SHAPING if key in spec}
+        shaping = {key: spec[key] for key in tables.names("shaping_fields") if key in spec}
         key = tree, json.dumps(shaping | {"path": clamp(text(spec, "path"))}, sort_keys=True)
         if key not in self._builds:
             self._builds[key] = self._pool.submit(flux.build, tree, shaping)
@@ -119,7 +119,7 @@ class Walk:
         """
         source = text(parent.doc.spec, "sourceRef", "name")
         for child in filter(_is_kustomization, parent.docs):
-            shaped = any("$" in str(child.spec.get(key)) for key in flux.SHAPING)
+            shaped = any("$" in str(child.spec.get(key)) for key in tables.names("shaping_fields"))
             room = len(self._builds) < limits.KUSTOMIZATIONS
             if room and not shaped and text(child.spec, "sourceRef", "name") == source:
                 self._submit(tree, child.spec)

@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.flux import Built
 from sovereign.fluxcheck.manifests import Field, dig, items, mappings, strings, table, text
 from sovereign.fluxcheck.model import ClusterInputs, Severity
@@ -20,21 +21,6 @@ SOURCE = "source.toolkit.fluxcd.io"
 ARGO = "argoproj.io"
 # The name of the default entry Kustomization, which is used when the repository has none.
 ENTRY = "(entry)"
-
-# Objects of these API groups create no Service or StorageClass. Any other group is assumed to belong to an
-# operator.
-_INERT = re.compile(
-    r"[a-z]*|.*\.k8s\.io|.*\.fluxcd\.io|cert-manager\.io|external-secrets\.io|bitnami\.com|cilium\.io"
-    r"|upgrade\.cattle\.io|longhorn\.io|traefik\.io"
-)
-_INERT_KINDS = (
-    "ServiceMonitor",
-    "PodMonitor",
-    "PrometheusRule",
-    "Probe",
-    "ScrapeConfig",
-    "AlertmanagerConfig",
-)
 
 
 @dataclass(eq=False)
@@ -221,7 +207,12 @@ class ClusterContents:
         """Objects that an operator turns into other objects."""
         charts = {release.doc for release in self.releases}
         applied = (doc for doc in self.docs if doc.unit and doc not in charts)
-        return [doc for doc in applied if not _INERT.fullmatch(doc.group) and doc.kind not in _INERT_KINDS]
+        return [
+            doc
+            for doc in applied
+            if not tables.pattern("inert_groups").fullmatch(doc.group)
+            and doc.kind not in tables.names("inert_kinds")
+        ]
 
     @cached_property
     def named_in_values(self) -> dict[str, Doc]:

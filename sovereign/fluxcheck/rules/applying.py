@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import dig, items, text
 from sovereign.fluxcheck.model import IGNORE_ANNOTATION
 from sovereign.fluxcheck.world import ARGO, ClusterContents, Doc, Hit
 
 ANNOTATION_LIMIT = 262_144
 
-_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 _DEADLINE = "Set spec.activeDeadlineSeconds."
 _NO_DEADLINE = "this hook has no deadline, so a pod that hangs holds up the release"
@@ -23,7 +23,7 @@ def _everything(world: ClusterContents) -> list[Doc]:
 
 def unbounded_jobs(world: ClusterContents) -> Iterator[Hit]:
     for doc in _everything(world):
-        hook = any(doc.annotations.get(key) not in (None, "Skip") for key in _HOOKS)
+        hook = any(doc.annotations.get(key) not in (None, "Skip") for key in tables.names("hook_annotations"))
         if (doc.group, doc.kind) == ("batch", "Job") and hook:
             pod = dig(doc.spec, "template", "spec", "activeDeadlineSeconds")
             if not doc.spec.get("activeDeadlineSeconds") and not pod:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import items, select, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
@@ -10,15 +11,12 @@ from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
 
 RULE = "no-load-balancer"
 
-# The charts, images and kinds that give a LoadBalancer Service its address.
-_SERVERS = re.compile(r"cloud-controller|ccm|metallb|kube-vip|purelb|openelb|loxilb|LoadBalancerIPPool")
-
 
 def unserved_services(world: ClusterContents) -> Iterator[Hit]:
     if world.stackless or world.cluster.cloud_controller:
         return
     waiting = [doc for doc in world.every("", "Service") if _waits(world, doc)]
-    if not waiting or any(map(_SERVERS.search, _programs(world))):
+    if not waiting or any(map(tables.pattern("address_givers").search, _programs(world))):
         return
     message = "nothing gives a Service of type LoadBalancer an address, so it stays pending"
     fix = (

@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, items, mappings, select, text
 from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Release
-
-_WORKLOADS = ("Deployment", "DaemonSet", "StatefulSet")
 
 
 def second_controller(world: ClusterContents) -> Iterator[Hit]:
@@ -31,7 +30,7 @@ def _runners(world: ClusterContents, program: str) -> Iterator[tuple[Doc, Field]
         if program == release.chart or program in _subcharts(world, release):
             yield release.doc, ("spec",)
     image = re.compile(rf"(.*/)?{program}(-amd64|-arm64)?([:@][^/]*)?")
-    for doc in (doc for kind in _WORKLOADS for doc in world.every("apps", kind)):
+    for doc in (doc for kind in tables.names("controller_kinds") for doc in world.every("apps", kind)):
         if doc.unit and text(doc.spec, "replicas") != "0":
             found = select(doc.body, "spec.template.spec.containers.*.image")
             yield from ((doc, at) for at, value in found if image.fullmatch(str(value)))

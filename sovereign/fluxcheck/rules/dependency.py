@@ -4,6 +4,7 @@ import graphlib
 import posixpath
 from collections.abc import Iterator
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import dig, items, mappings, select, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
@@ -11,9 +12,6 @@ from sovereign.fluxcheck.providers import ordered_secret
 from sovereign.fluxcheck.sources import BOOTSTRAP
 from sovereign.fluxcheck.tree import clamp, is_yaml
 from sovereign.fluxcheck.world import HELM, KUSTOMIZE, SOURCE, ClusterContents, Doc, Hit
-
-_SOURCE_REFERENCES = ("spec.sourceRef", "spec.chartRef", "spec.chart.spec.sourceRef")
-_SECRET_REFERENCES = ("secretRef", "certSecretRef", "proxySecretRef", "verify.secretRef")
 
 
 def builds(world: ClusterContents) -> Iterator[Hit]:
@@ -82,7 +80,9 @@ def sources(world: ClusterContents) -> Iterator[Hit]:
     built = {unit.doc for unit in world.units if unit.built}
     unknown = set()
     for doc in world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease"):
-        for at, reference in (found for pattern in _SOURCE_REFERENCES for found in select(doc.body, pattern)):
+        for at, reference in (
+            found for pattern in tables.names("source_references") for found in select(doc.body, pattern)
+        ):
             kind, (namespace, name) = text(reference, "kind"), doc.target(reference)
             if doc in built or world.source(doc, reference) or _is_bootstrap(world, kind, name):
                 continue
@@ -105,7 +105,7 @@ def sources(world: ClusterContents) -> Iterator[Hit]:
 def source_secrets(world: ClusterContents) -> Iterator[Hit]:
     needed: dict[tuple[str, str, str], list[Doc]] = {}
     for doc in world.docs:
-        for pattern in _SECRET_REFERENCES if doc.group == SOURCE else ():
+        for pattern in tables.names("source_secret_references") if doc.group == SOURCE else ():
             if name := text(doc.spec, *pattern.split("."), "name"):
                 needed.setdefault(("Secret", doc.namespace, name), []).append(doc)
     for (kind, namespace, name), users in needed.items():

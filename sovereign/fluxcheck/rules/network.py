@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, dig, items, select, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
@@ -163,7 +164,7 @@ def service_addresses(world: ClusterContents) -> Iterator[Hit]:
 
 
 def _is_env(at: Field) -> bool:
-    return any(step in ("env", "extraEnv", "extraEnvVars", "args", "command") for step in at)
+    return any(step in tables.names("program_inputs") for step in at)
 
 
 def _stale(world: ClusterContents, address: re.Match[str]) -> tuple[Severity, str, str] | None:

@@ -5,25 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, dig, items, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
 from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Release
-
-_DEFAULT = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
-# The classes that a Sovereign can have: the provisioner, and a word in the name of a chart that brings it.
-_OURS = {
-    "local-path": ("rancher.io/local-path", "local-path"),
-    "longhorn": ("driver.longhorn.io", "longhorn"),
-    "hcloud-volumes": ("csi.hetzner.cloud", "hcloud"),
-}
-# These storage classes often come with a cluster, so an unknown cluster may have them.
-_STOCK = re.compile(
-    r"local-path|default|standard.*|premium-rw.|gp[23]|managed.*|azurefile.*|hostpath|hcloud-volumes"
-    r"|.*-block-storage.*|microk8s-hostpath|longhorn-static|csi-cinder.*"
-)
-_NO_STORAGE = re.compile(r"(bp-)?(cilium|flux2?|cert-manager|external-dns|ingress-nginx|metrics-server)")
-_BEHAVIOUR = {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate", "allowVolumeExpansion": False}
 
 
 @dataclass(frozen=True)
@@ -45,7 +31,11 @@ def _classes(world: ClusterContents) -> Iterator[_Class]:
         yield _Class(own, True, None)
     for doc in world.docs:
         if (doc.group, doc.kind) == ("storage.k8s.io", "StorageClass") and (doc.unit or doc.name != own):
-            yield _Class(doc.name, any(doc.annotations.get(key) == "true" for key in _DEFAULT), doc)
+            yield _Class(
+                doc.name,
+                any(doc.annotations.get(key) == "true" for key in tables.names("default_class_annotations")),
+                doc,
+            )
     for release in world.releases:
         for name, default in _chart_classes(release):
             yield _Class(name, default, release.doc, release.values_known)
@@ -101,7 +91,7 @@ def _unprovided(world: ClusterContents, doc: Doc, at: Field, name: str, classes:
     message = f"nothing provides the storage class {name}"
     if maker := _class_maker(world, name):
         severity, message = "unknown", f"{message}, unless {maker} does"
-    elif world.stackless and _STOCK.fullmatch(name):
+    elif world.stackless and tables.pattern("stock_storage_classes").fullmatch(name):
         severity, message = "unknown", f"{message}, unless the cluster comes with it"
     known = ", ".join(sorted({each.name for each in classes}))
     fix = f"Name one that exists ({known}), or leave it out." if known else "Add the class, or leave it out."
@@ -109,11 +99,13 @@ def _unprovided(world: ClusterContents, doc: Doc, at: Field, name: str, classes:
 
 
 def _class_maker(world: ClusterContents, name: str) -> Doc | None:
-    word = _OURS[name][1] if name in _OURS else ""
+    word = text(tables.mapping("our_storage_classes"), name, "chart")
     if name in world.named_in_values:
         return world.named_in_values[name]
     for release in world.releases:
-        if not _NO_STORAGE.fullmatch(release.chart) and (word in release.chart or release.local_chart):
+        if not tables.pattern("charts_without_storage").fullmatch(release.chart) and (
+            word in release.chart or release.local_chart
+        ):
             return release.doc
     operators = (doc for doc in world.operated if re.search("Storage|Pool|Application", doc.kind))
     return next(iter(world.unseen("", name)), None) or next(operators, None)
@@ -156,7 +148,8 @@ def _rivalry(each: _Class, other: _Class) -> tuple[Severity, str, str] | None:
     if each.doc and other.doc and (behaviour := _behaviour(each.doc)) and behaviour == _behaviour(other.doc):
         message = f"{each.name} differs from {other.name} only in its name"
         return "warning", message, f"Use {other.name}, and remove this one."
-    if each.doc and not other.doc and text(each.doc.body, "provisioner") == _OURS.get(other.name, (None,))[0]:
+    ours = dig(tables.mapping("our_storage_classes"), other.name, "provisioner")
+    if each.doc and not other.doc and text(each.doc.body, "provisioner") == ours:
         plain = not table(each.doc.body, "parameters") and text(each.doc.body, "reclaimPolicy") != "Retain"
         if plain:
             message = f"{each.name} duplicates the Sovereign's own class, {other.name}"
@@ -168,7 +161,9 @@ def _behaviour(doc: Doc) -> dict[str, Any] | None:
     # A class with no provisioner is only a name that selects volumes made by hand.
     if doc.kind != "StorageClass" or text(doc.body, "provisioner") == "kubernetes.io/no-provisioner":
         return None
-    return _BEHAVIOUR | {key: value for key, value in doc.body.items() if key != "metadata"}
+    return tables.mapping("storage_class_defaults") | {
+        key: value for key, value in doc.body.items() if key != "metadata"
+    }
 
 
 def longhorn_nodes(world: ClusterContents) -> Iterator[Hit]:

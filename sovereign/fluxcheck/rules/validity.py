@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterator
 
 from sovereign import pins
-from sovereign.fluxcheck import schemas
+from sovereign.fluxcheck import schemas, tables
 from sovereign.fluxcheck.manifests import text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
@@ -16,22 +16,6 @@ from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
 RULE = "invalid-object"
 
 _METADATA = {"$ref": "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"}
-# Flux passes Kubernetes' other kinds through their Go types, which silently drops an undeclared field.
-_SENT_AS_WRITTEN = ("Role", "ClusterRole", "CustomResourceDefinition", "APIService")
-# Kubernetes' schemas call some fields required that its server lets be empty. It does insist on these.
-_ENFORCED = (
-    "selector",
-    "template",
-    "jobTemplate",
-    "schedule",
-    "containers",
-    "containerPort",
-    "mountPath",
-    "pathType",
-    "port",
-    "provisioner",
-    "roleRef",
-)
 
 
 def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
@@ -89,7 +73,11 @@ def _judge(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> It
         sure = exact or each.cause == "type"
         severity = "error" if sure and not (api is kubernetes and _may_pass(doc, each)) else "warning"
         message = f"{each.message} in a {doc.kind} of {api.name}{'' if sure else doubt}"
-        if api is kubernetes and each.cause == "undeclared" and doc.kind not in _SENT_AS_WRITTEN:
+        if (
+            api is kubernetes
+            and each.cause == "undeclared"
+            and doc.kind not in tables.names("kinds_sent_as_written")
+        ):
             severity, message = "warning", f"{message}{', so Flux drops it' if sure else ''}"
         yield Hit(RULE, severity, doc, message, each.fix, each.field)
 
@@ -97,7 +85,9 @@ def _judge(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> It
 def _may_pass(doc: Doc, violation: Violation) -> bool:
     # A manifest may hold only some fields of an object that the cluster comes with.
     partial = doc.namespace in ("kube-system", "flux-system") or doc.shared
-    return violation.cause == "missing" and (partial or violation.field[-1] not in _ENFORCED)
+    return violation.cause == "missing" and (
+        partial or violation.field[-1] not in tables.names("enforced_fields")
+    )
 
 
 def _served(doc: Doc, api: Api) -> str:

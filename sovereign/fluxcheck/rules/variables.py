@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, dotted, mappings, strings, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import NAME, Slot, is_unknown, named
@@ -16,16 +17,6 @@ from sovereign.fluxcheck.world import ENTRY, KUSTOMIZE, ClusterContents, Doc, Hi
 
 MESH_VARIABLES = {"CLUSTER_MESH_NAME": "cluster.name", "CLUSTER_MESH_ID": "cluster.id"}
 
-# Fields that the API server takes only as text, or only as a number. Helm values have no such schema.
-_TEXT = re.compile(
-    r"(data|stringData)\..*|spec\.postBuild\.substitute\..*|spec\.ref\.\w+|spec\.chart\.spec\.version"
-    r"|(.*\.)?(metadata\.(labels|annotations)|matchLabels|nodeSelector)\..*"
-    r"|.*\.env\[\d+\]\.value|.*\.(args|command|hostnames|hosts|dnsNames)\[\d+\]"
-    r"|.*\.(name|namespace|targetNamespace|host|hostname|image|secretName|storageClassName)"
-)
-_NUMBER = re.compile(r"spec\.replicas|.*\.containerPort|spec\.ports\[\d+\]\.(port|nodePort)|.*\.port\.number")
-_REQUIRED = re.compile(r".*\.(name|image|containerPort|number)|.*\.(hostnames|hosts|dnsNames)\[\d+\]")
-_VALUES = re.compile(r"spec\.(values|source\.helm\.valuesObject)\..*")
 # A cluster's identity in Helm values, and what Cilium takes for "not meshed".
 _IDENTITY: dict[Field, str] = {("cluster", "name"): "default", ("cluster", "id"): "0"}
 _TYPES = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "a map", str: "text"}
@@ -99,10 +90,7 @@ def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
         field = dotted(slot.field)
         if doc.group == KUSTOMIZE and field.startswith("spec.patches"):
             continue
-        invalid: object = re.fullmatch(
-            r"metadata\.(name|namespace|labels\..*)|.*\.(host|hostnames\[\d+\])", field
-        )
-        invalid = invalid or needs_number(field)
+        invalid = tables.pattern("name_fields").fullmatch(field) or needs_number(field)
         # Few programs but Flux write a default in this way.
         for_flux = {each.name for each in placeholders(slot.source) if each.operator == ":="}
         script = re.search(r"\s", slot.source) or re.search(r"\.(args|command)\[|^spec\.values", field)
@@ -110,7 +98,9 @@ def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
             if invalid or name in elsewhere or ((name.isupper() or name in for_flux) and not script):
                 yield Hit(
                     "unset-variable",
-                    "error" if invalid and not _VALUES.fullmatch(field) else "warning",
+                    "error"
+                    if invalid and not tables.pattern("helm_value_fields").fullmatch(field)
+                    else "warning",
                     doc,
                     f"${{{name}}} stays as written, because {unit.doc} has no variables",
                     f"Pass --set {name}=VALUE."
@@ -206,7 +196,7 @@ def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
 
 def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | None:
     field = dotted(slot.field)
-    free = _VALUES.fullmatch(field)
+    free = tables.pattern("helm_value_fields").fullmatch(field)
     identity = _IDENTITY.get(slot.field[-2:]) if free else None
     quote = (
         "Flux drops the quotes round a placeholder. To get text, add a variable QUOTE whose value is '\"', "
@@ -219,7 +209,7 @@ def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | 
         )
 
     if result is None or (identity and result == ""):
-        required = identity or (not free and _REQUIRED.fullmatch(field))
+        required = identity or (not free and tables.pattern("required_fields").fullmatch(field))
         fix = f"Give {name} a value, or a default: ${{{name}:={identity or 'value'}}}."
         return hit("error" if required else "warning", "null" if result is None else "empty", fix)
     if isinstance(result, str):
@@ -239,12 +229,16 @@ def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | 
 
 
 def needs_number(field: str) -> bool:
-    return bool(_NUMBER.fullmatch(field)) and not _VALUES.fullmatch(field)
+    return bool(tables.pattern("number_fields").fullmatch(field)) and not tables.pattern(
+        "helm_value_fields"
+    ).fullmatch(field)
 
 
 def needs_text(doc: Doc, field: str) -> Severity | None:
     """Return how bad another type is in this field, or None if the field may take one."""
-    if _VALUES.fullmatch(field) or not _TEXT.fullmatch(field):
+    if tables.pattern("helm_value_fields").fullmatch(field) or not tables.pattern("text_fields").fullmatch(
+        field
+    ):
         return None
     # An operator's schema is not known here, so the name of its field is only a hint.
     return "error" if "metadata" in field.split(".") or not _is_custom(doc) else "warning"
