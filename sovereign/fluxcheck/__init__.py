@@ -1,7 +1,4 @@
-"""`sovereign check`: builds a GitOps repository as each region's Flux will, and says what will break.
-
-The "kit" is the part of that repository that Flux applies to a new cluster.
-"""
+"""`sovereign check`: builds a GitOps repository as each region's Flux will, and says what will break."""
 
 from sovereign.fluxcheck.engine import check
 from sovereign.fluxcheck.given import GivenVariables

@@ -6,20 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from sovereign.fluxcheck import cache
+from sovereign.errors import InputError
+from sovereign.fluxcheck import cache, rules
 from sovereign.fluxcheck.given import GivenVariables
-from sovereign.fluxcheck.locate import Locator
+from sovereign.fluxcheck.locate import Locator, Spot
 from sovereign.fluxcheck.manifests import text
-from sovereign.fluxcheck.model import (
-    IGNORE_ANNOTATION,
-    SEVERITIES,
-    ClusterInputs,
-    Finding,
-    Report,
-    known_rules,
-)
+from sovereign.fluxcheck.model import IGNORE_ANNOTATION, RULES, SEVERITIES, ClusterInputs, Finding, Report
 from sovereign.fluxcheck.placeholders import shown
-from sovereign.fluxcheck.rules import CHECKS
 from sovereign.fluxcheck.tree import Tree
 from sovereign.fluxcheck.walk import Walk
 from sovereign.fluxcheck.world import Hit
@@ -34,7 +27,9 @@ def check(
     ignore: Iterable[str] = (),
     given: GivenVariables | None = None,
 ) -> Report:
-    ignored = known_rules(ignore)
+    ignored = frozenset(ignore)
+    if strangers := sorted(ignored - set(RULES)):
+        raise InputError(f"Cannot ignore {', '.join(strangers)}: the rules are {', '.join(RULES)}.")
     tree = Tree.of(repo)
     pool = ThreadPoolExecutor(WORKERS)
     try:
@@ -47,25 +42,14 @@ def check(
     regions: dict[Finding, dict[str, None]] = {}
     silenced = set()
     for world in worlds:
-        for hit in (hit for rule in CHECKS for hit in rule(world)):
+        for hit in rules.hits(world):
             spot = locator.spot(hit)
             if hit.only_if_quoted and not spot.quoted:
                 continue
-            name = shown(str(hit.doc)) if hit.doc else None
-            finding = Finding(
-                hit.rule,
-                hit.severity,
-                shown(hit.message),
-                shown(hit.fix),
-                spot.file,
-                spot.line,
-                name,
-                cause=hit.cause,
-            )
             if hit.rule in ignored or _opts_out(hit):
-                silenced.add(finding)
+                silenced.add(_finding(hit, spot))
             else:
-                regions.setdefault(finding, {})[world.cluster.name] = None
+                regions.setdefault(_finding(hit, spot), {})[world.cluster.name] = None
     findings = [replace(finding, regions=tuple(filter(None, names))) for finding, names in regions.items()]
     findings.sort(key=lambda each: (SEVERITIES.index(each.severity), each.file or "", each.line or 0))
     return Report(
@@ -74,6 +58,12 @@ def check(
         objects=max((sum(len(unit.docs) for unit in world.units) for world in worlds), default=0),
         silenced=len(silenced),
     )
+
+
+def _finding(hit: Hit, spot: Spot) -> Finding:
+    message, fix = shown(hit.message), shown(hit.fix)
+    name = shown(str(hit.doc)) if hit.doc else None
+    return Finding(hit.rule, hit.severity, message, fix, spot.file, spot.line, name, cause=hit.cause)
 
 
 def _opts_out(hit: Hit) -> bool:

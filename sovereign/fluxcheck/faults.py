@@ -14,9 +14,11 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 def explained(failure: Unbuildable, stage: Stage) -> Unbuildable:
     """Return the failure with a plain message, a file and a line, if one of these mistakes caused it."""
-    for path in stage.manifests if not failure.file and _SYMPTOM.search(str(failure)) else ():
+    if failure.file or not _SYMPTOM.search(str(failure)):
+        return failure
+    for path in stage.manifests:
         for line, message in _faults(stage.tree.read(path)):
-            return Unbuildable("build", message, stage.tree.files[stage.tree.resolve(path)], line=line + 1)
+            return Unbuildable("build", message, stage.tree.origin(path), line=line + 1)
     return failure
 
 
@@ -24,10 +26,8 @@ def _faults(content: bytes) -> Iterator[tuple[int, str]]:
     try:
         pending = list(yaml.compose_all(content, Loader))
     except yaml.YAMLError as error:
-        mark, problem = (
-            getattr(error, "problem_mark", None),
-            getattr(error, "problem", "it is not UTF-8 text"),
-        )
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", "it is not UTF-8 text")
         last = content.rstrip().count(b"\n")
         yield min(mark.line, last) if mark else 0, f"not valid YAML: {problem}"
         return

@@ -18,8 +18,8 @@ from sovereign.errors import SovereignError
 from sovereign.fluxcheck import cache, limits
 from sovereign.fluxcheck.faults import explained
 from sovereign.fluxcheck.manifests import items, load, mappings, table, text
-from sovereign.fluxcheck.stage import KUSTOMIZATION_FILES, Stage, Unbuildable, refuse_past_limits
-from sovereign.fluxcheck.tree import Tree, clamp
+from sovereign.fluxcheck.stage import Stage, Unbuildable, refuse_past_limits
+from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree, clamp
 
 BUILD_SECONDS = 300
 # The staged copy has no remote references. In case one is missed, this environment has no git to run, and its
@@ -119,19 +119,9 @@ def run(directory: Path, folder: str, spec: Mapping[str, Any], secret: bool = Fa
         raise Unbuildable("build", f"flux build did not finish within {BUILD_SECONDS} s") from error
     except OSError as error:
         raise SovereignError(f"Could not run {command[0]}: {error.strerror}") from error
-    if done.returncode and secret:
-        raise Unbuildable("build", "flux refuses a secret value")
-    if done.returncode and (crash := re.search(rb"^(?:panic|fatal error): (.*)", done.stderr, re.MULTILINE)):
-        raise Unbuildable(
-            "build", f"flux crashes ({crash[1].decode(errors='replace').rpartition(': ')[2][:100]})"
-        )
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split("✗", 1)[-1].split())
-        said = said.replace(f"{directory.resolve()}/repo/", "")
-        said = said.removesuffix(": map[interface {}]interface {}")  # The pattern below would match this.
-        # Kustomize quotes whole objects and patches, and a Secret may be one of them.
-        said = re.sub(r"`.*`|(\{|map\[|\[patch: ).*[\]}]", "...", said)
-        raise Unbuildable("build", said if len(said) < 600 else f"{said[:200]} ... {said[-400:]}")
+        said = "flux refuses a secret value" if secret else _complaint(done.stderr, directory)
+        raise Unbuildable("build", said)
     try:
         limits.check_output(done.stdout)
         return load(done.stdout)
@@ -139,6 +129,19 @@ def run(directory: Path, folder: str, spec: Mapping[str, Any], secret: bool = Fa
         raise Unbuildable("build", f"the result is past a limit of the check: {error}") from None
     except yaml.YAMLError:
         raise Unbuildable("build", "the result holds a value that does not fit its YAML type") from None
+
+
+def _complaint(stderr: bytes, directory: Path) -> str:
+    """Shorten what a failed flux printed."""
+    said = stderr.decode(errors="replace")
+    if crash := re.search(r"^(?:panic|fatal error): (.*)", said, re.MULTILINE):
+        return f"flux crashes ({crash[1].rpartition(': ')[2][:100]})"
+    said = " ".join(said.split("✗", 1)[-1].split())
+    said = said.replace(f"{directory.resolve()}/repo/", "")
+    said = said.removesuffix(": map[interface {}]interface {}")  # The pattern below would match this.
+    # Kustomize quotes whole objects and patches, and a Secret may be one of them.
+    said = re.sub(r"`.*`|(\{|map\[|\[patch: ).*[\]}]", "...", said)
+    return said if len(said) < 600 else f"{said[:200]} ... {said[-400:]}"
 
 
 def _as_yaml(value: Any) -> bytes:
@@ -189,4 +192,4 @@ def _origin(tree: Tree, folder: str, body: dict[str, Any]) -> str:
     plain = re.fullmatch(r"path: ([\w./-]+)\n", note)
     origin = {"path": plain[1]} if plain else table(mappings(note), 0)
     path = text(origin, "path") or text(origin, "configuredIn") or "kustomization.yaml"
-    return tree.files.get(tree.resolve(clamp(posixpath.join(folder, path))), "")
+    return tree.origin(clamp(posixpath.join(folder, path)))

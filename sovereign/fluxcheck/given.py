@@ -1,14 +1,10 @@
 """What a check is told about variables that the repository does not show."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from sovereign.errors import InputError
-
-if TYPE_CHECKING:
-    from sovereign.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -22,19 +18,3 @@ class GivenVariables:
         for source in self.substitute_from:
             if not re.fullmatch(r"(ConfigMap|Secret)/[a-z0-9][a-z0-9.-]*", source):
                 raise InputError(f"--substitute-from {source}: write ConfigMap/NAME or Secret/NAME.")
-
-    @classmethod
-    def of(cls, plan: "Plan", substitute_from: Iterable[str] = ()) -> "GivenVariables":
-        """Only a plan in a Pulumi run has the real values. A stack file holds them encrypted."""
-        from sovereign.config import Secret
-        from sovereign.plan import secrets
-
-        real = {
-            (region.name, secret.namespace, secret.name, key): value.open()
-            for region in plan.built
-            for secret in secrets.of_region(region)
-            for key, value in secret.data.items()
-            if isinstance(value, Secret) and isinstance(value.open(), str)
-        }
-        configured = plan.config.gitops.check_substitute_from if plan.config.gitops else ()
-        return cls((*configured, *substitute_from), real)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sovereign.fluxcheck.manifests import Field, items, text
-from sovereign.fluxcheck.world import HELM, KUSTOMIZE, ClusterContents, Doc
+from sovereign.fluxcheck.world import ClusterContents, Doc, reachable
 
 # A Kustomization or a HelmRelease is first applied and then ready. None is the time before Flux starts.
 Step = tuple[Literal["applied", "ready"], Doc] | None
@@ -79,16 +79,12 @@ class Install:
         return all(self._reaches(each.step, need.waiter, by_needs=True) for each in need.providers)
 
     def _reaches(self, start: Step, waiter: Doc, by_needs: bool) -> bool:
-        seen, pending = {start}, [start]
-        while pending:
-            if (step := pending.pop()) == ("applied", waiter):
-                return True
-            earlier = set(self._after.get(step, ()))
+        def earlier(step: Step) -> Iterator[Step]:
+            yield from self._after.get(step, ())
             if by_needs:
-                earlier.update(each.step for need in self._unmet(step) for each in need.providers)
-            pending += earlier - seen
-            seen |= earlier
-        return False
+                yield from (each.step for need in self._unmet(step) for each in need.providers)
+
+        return ("applied", waiter) in reachable(start, earlier)
 
 
 def applying(doc: Doc) -> Step:
@@ -98,7 +94,7 @@ def applying(doc: Doc) -> Step:
 
 def _order(world: ClusterContents) -> Iterator[tuple[Step, list[Step]]]:
     """Yield each step with the steps that Flux takes before it."""
-    docs = dict.fromkeys(world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease"))
+    docs = dict.fromkeys(world.reconciled())
     units = {unit.doc: unit for unit in world.units}
     for doc in docs:
         before: list[Step] = [("ready", each) for each in world.dependencies(doc)]

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import yaml
 
-from sovereign.fluxcheck.manifests import Field, Loader, table, text
-from sovereign.fluxcheck.stage import KUSTOMIZATION_FILES
-from sovereign.fluxcheck.tree import Tree
+from sovereign.fluxcheck.manifests import Field, Loader, table
+from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree
 from sovereign.fluxcheck.world import Doc, Hit
 
 
@@ -38,7 +37,7 @@ class Locator:
             field = (*field, *only)  # As with `port: {number: 80}`.
         line, node = _descend(document, field) if document else (0, None)
         here = Spot(doc.file, line + 1)
-        written = next((s.source for s, _ in doc.slots if s.field == field), text(doc.body, *field))
+        written = doc.as_written(field)
         if not hit.needle:
             patched = written and node and node.value != written
             return (patched and self._in_patches(doc, field, written)) or here
@@ -54,7 +53,7 @@ class Locator:
         key = re.escape(str(field[-1]))
         setting = re.compile(rf"""\b{key}["']?[,\s]*(?:"?value"?)?: *["']?{re.escape(value)}(?![\w.-])""")
         for file in [*files, doc.unit.doc.file] if doc.unit and doc.unit.doc.file else files:
-            if found := setting.search(content := self._text(file)):
+            if found := setting.search(content := self._tree.text(file)):
                 return Spot(file, content.count("\n", 0, found.end()) + 1)
         return None
 
@@ -67,7 +66,7 @@ class Locator:
         row = next((row.strip() for row in value.splitlines() if needle in row), needle)
 
         def likeness(file: str) -> tuple[bool, ...]:
-            content = self._text(file)
+            content = self._tree.text(file)
             own = file == doc.file or not inputs.get(file)
             return own, row in content, f"{key}={row}" in content or posixpath.basename(file) == key
 
@@ -76,12 +75,9 @@ class Locator:
         spots = (self._search(file, each) for file in files for each in (f"{key}={row}", row, needle))
         return next(filter(None, spots), None)
 
-    def _text(self, file: str) -> str:
-        return self._tree.read(file).decode(errors="replace")
-
     def _search(self, file: str, needle: str, start: int = 0, end: int | None = None) -> Spot | None:
         whole = re.compile(r"(?<!\$)" + re.escape(needle) + (r"\b" if needle[-1:].isalnum() else ""))
-        lines = self._text(file).split("\n")
+        lines = self._tree.text(file).split("\n")
         for number, line in enumerate(lines[start:end], start + 1):
             # Inside a field, a comment is text that Flux substitutes too.
             if whole.search(line) and (end is not None or not line.lstrip().startswith("#")):
@@ -95,9 +91,8 @@ class Locator:
                 self._nodes[doc.file] = [node for document in documents for node in _objects(document)]
             except yaml.YAMLError:
                 self._nodes[doc.file] = []
-        before = {slot.field: slot.source for slot, _ in doc.slots}
-        name = before.get(("metadata", "name"), doc.name)
-        namespace = before.get(("metadata", "namespace"), doc.namespace)
+        name = doc.as_written(("metadata", "name"))
+        namespace = doc.as_written(("metadata", "namespace"))
 
         def likeness(node: yaml.Node) -> tuple[bool, ...]:
             kind, own, space = (

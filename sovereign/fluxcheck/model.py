@@ -1,10 +1,9 @@
 """The inputs and the results of a check."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sovereign.errors import InputError
 from sovereign.fluxcheck import tables
 
 Body = Mapping[str, Any]
@@ -46,7 +45,7 @@ class ClusterInputs:
     control_plane_taints: tuple[str, ...] = ()
     meshed: bool = False
     cilium_release: tuple[str, str] | None = None
-    """The namespace and name of the HelmRelease, when the kit owns Cilium."""
+    """The namespace and name of the HelmRelease, when the repository installs Cilium."""
     cloud_controller: bool = False
     autoscaler: bool = False
     """These two say whether the Sovereign runs its own."""
@@ -75,9 +74,14 @@ class Finding:
     def place(self) -> str | None:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def __str__(self) -> str:
+    @property
+    def statement(self) -> str:
+        """The object, the message and the regions."""
         regions = f" (in {', '.join(self.regions)})" if self.regions else ""
-        parts = (self.place, f"{self.severity} [{self.rule}]", self.object, self.message + regions)
+        return ": ".join(filter(None, (self.object, self.message + regions)))
+
+    def __str__(self) -> str:
+        parts = (self.place, f"{self.severity} [{self.rule}]", self.statement)
         return ": ".join(part for part in parts if part) + f"\n  {self.fix}"
 
 
@@ -122,10 +126,3 @@ class Report:
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
-
-
-def known_rules(names: Iterable[str]) -> frozenset[str]:
-    rules = frozenset(names)
-    if strangers := sorted(rules - set(RULES)):
-        raise InputError(f"Cannot ignore {', '.join(strangers)}: the rules are {', '.join(RULES)}.")
-    return rules

@@ -16,7 +16,6 @@ CUSTOM_KIND = "CustomResourceDefinition"
 class Needs:
     def __init__(self, world: ClusterContents, providers: Providers) -> None:
         self._world = world
-        self._definitions = providers.definitions
         self._of_namespace = cache(providers.of_namespace)
         self._of_kind = cache(providers.of_kind)
         self._of_data = cache(providers.of_data)
@@ -34,7 +33,7 @@ class Needs:
 
     def is_namespaced(self, doc: Doc) -> bool:
         """False also if the scope is not known. Kustomize gives a namespace to any kind it does not know."""
-        if defined := self._definitions.get((doc.group, doc.kind)):
+        if defined := self._world.definitions.get((doc.group, doc.kind)):
             return text(defined[0].spec, "scope") == "Namespaced"
         return schemas.is_namespaced(doc.group, doc.kind)
 

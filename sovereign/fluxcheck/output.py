@@ -69,9 +69,7 @@ def as_annotations(report: Report, unknown: bool, checkout: Path, each: bool = F
             f"{key}={str(value).translate(_PROPERTY_ESCAPES)}"
             for key, value in (place | {"title": finding.rule}).items()
         )
-        regions = f" (in {', '.join(finding.regions)})" if finding.regions else ""
-        message = ": ".join(filter(None, (finding.object, f"{finding.message}{regions}\n{finding.fix}")))
-        message = "\n".join([message, *group.repeats])
+        message = "\n".join([finding.statement, finding.fix, *group.repeats])
         lines.append(f"::{_LEVELS[finding.severity]} {properties}::{message.translate(_ESCAPES)}")
     return "\n".join([*lines, summary(report)])
 

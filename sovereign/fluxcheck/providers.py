@@ -7,8 +7,6 @@ from sovereign.fluxcheck.install import Provider, Step, applying
 from sovereign.fluxcheck.manifests import dig, text
 from sovereign.fluxcheck.world import HELM, ClusterContents, Doc, Release
 
-CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
-
 _FROM_THE_START = Provider(None, None)
 
 
@@ -16,13 +14,8 @@ class Providers:
     def __init__(self, world: ClusterContents) -> None:
         self._world = world
         self._named: dict[tuple[str, str], list[Doc]] = {}
-        self.definitions: dict[tuple[str, str], list[Doc]] = {}
-        """Maps a group and a kind to its CustomResourceDefinitions."""
         for doc in world.docs:
-            if (doc.group, doc.kind) == CRD:
-                key = text(doc.spec, "group"), text(doc.spec, "names", "kind")
-                self.definitions.setdefault(key, []).append(doc)
-            elif not doc.group:
+            if not doc.group:
                 self._named.setdefault((doc.kind, doc.name), []).append(doc)
             elif secret := ordered_secret(doc):
                 self._named.setdefault(("Secret", secret), []).append(doc)
@@ -45,7 +38,7 @@ class Providers:
         ours = {tables.mapping("our_charts").get(each.chart) for each in self._releases if not each.doc.unit}
         if group in (*tables.names("k3s_groups"), *ours, *self._world.cluster.api_groups):
             return [_FROM_THE_START]
-        found = [Provider(doc, applying(doc)) for doc in self.definitions.get((group, kind), [])]
+        found = [Provider(doc, applying(doc)) for doc in self._world.definitions.get((group, kind), [])]
         # An operator may register its kinds when it starts.
         installers = [each.doc for each in self._foreign] + self._actors
         guesses = [Provider(doc, _running(doc), "likely") for doc in installers] + self._unread("", group)
@@ -56,9 +49,7 @@ class Providers:
             return [_FROM_THE_START]
         twins = self.named(kind, name)
         found = [Provider(doc, applying(doc)) for doc in twins if doc.namespace == namespace]
-        makers = [
-            doc for doc in twins if any(tool in str(doc.annotations) for tool in tables.names("copier_words"))
-        ]
+        makers = list(filter(is_copied, twins))
         if not found:
             makers += [each.doc for each in self._foreign if each.namespace == namespace]
         guesses = [Provider(doc, _running(doc), "likely") for doc in makers]
@@ -90,9 +81,8 @@ class Providers:
     @cached_property
     def _foreign(self) -> list[Release]:
         """The charts whose contents are not known."""
-        return [
-            each for each in self._releases if each.doc.unit or each.chart not in tables.mapping("our_charts")
-        ]
+        ours = tables.mapping("our_charts")
+        return [each for each in self._releases if each.doc.unit or each.chart not in ours]
 
     @cached_property
     def _actors(self) -> list[Doc]:
@@ -104,11 +94,8 @@ class Providers:
             and doc.unit
             and any(str(at[-1]).startswith("serviceAccount") for at, _ in doc.strings)
         ]
-        return (
-            workloads
-            + self._world.operated
-            + self._world.every("external-secrets.io", "ClusterExternalSecret")
-        )
+        copiers = self._world.every("external-secrets.io", "ClusterExternalSecret")
+        return workloads + self._world.operated + copiers
 
 
 def ordered_secret(doc: Doc) -> str:
@@ -116,6 +103,11 @@ def ordered_secret(doc: Doc) -> str:
     if doc.kind not in tables.names("secret_request_kinds"):
         return ""
     return text(doc.spec, "target", "name") or text(doc.spec, "secretName") or doc.name
+
+
+def is_copied(doc: Doc) -> bool:
+    """Whether an object asks a tool to copy it to other namespaces."""
+    return any(word in str(doc.annotations) for word in tables.names("copier_words"))
 
 
 def creates_namespace(release: Doc) -> bool:

@@ -7,14 +7,9 @@ from typing import Any
 
 from sovereign.fluxcheck.given import GivenVariables
 from sovereign.fluxcheck.manifests import Field, dig, items, table, text
-from sovereign.fluxcheck.placeholders import Scope, is_unknown, stand_in
+from sovereign.fluxcheck.placeholders import Scope, Slot, is_unknown, stand_in
 from sovereign.fluxcheck.sources import BOOTSTRAP
 from sovereign.fluxcheck.world import ClusterContents, Doc
-
-
-def variable_sources(doc: Doc) -> Iterator[tuple[str, str, str]]:
-    for reference in items(doc.spec, "postBuild", "substituteFrom"):
-        yield text(reference, "kind"), doc.namespace, text(reference, "name")
 
 
 def all_sources(world: ClusterContents, doc: Doc, given: GivenVariables) -> Iterator[tuple[str, str, str]]:
@@ -22,7 +17,8 @@ def all_sources(world: ClusterContents, doc: Doc, given: GivenVariables) -> Iter
     for kind, _, name in (source.partition("/") for source in given.substitute_from):
         # Whatever adds the source to a Kustomization must also copy it to the Kustomization's namespace.
         yield kind, doc.namespace if world.get("", kind, doc.namespace, name) else BOOTSTRAP, name
-    yield from variable_sources(doc)
+    for reference in items(doc.spec, "postBuild", "substituteFrom"):
+        yield text(reference, "kind"), doc.namespace, text(reference, "name")
 
 
 def scope(world: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariables) -> Scope:
@@ -40,7 +36,7 @@ def scope(world: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariable
             name = str(key)
             values[name] = stand_in(name) if hidden else _as_text(value)
             secrets.pop(name, None)
-            if hidden or _passes_secret(holder, (*at, key)):
+            if hidden or _secret_slot(holder, (*at, key)):
                 secrets[name] = _real(world, holder, (*at, key), given)
 
     for kind, namespace, name in dict.fromkeys(all_sources(world, doc, given)):
@@ -56,12 +52,10 @@ def scope(world: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariable
     return Scope(values, tuple(unread), secrets)
 
 
-def _passes_secret(holder: Doc, at: Field) -> bool:
-    """Whether the Kustomization that applies the object puts a secret variable into this field."""
-    parent = holder.unit
-    return bool(
-        parent and any(slot.field == at and parent.scope.secrets_in(slot) for slot, _ in holder.slots)
-    )
+def _secret_slot(holder: Doc, at: Field) -> Slot | None:
+    """The slot at this field, if the Kustomization that applies the object puts a secret variable into it."""
+    slots = (slot for slot, _ in reversed(holder.slots) if slot.field == at)
+    return next((slot for slot in slots if holder.unit and holder.unit.scope.secrets_in(slot)), None)
 
 
 def _real(world: ClusterContents, holder: Doc, at: Field, given: GivenVariables) -> str | None:
@@ -69,10 +63,8 @@ def _real(world: ClusterContents, holder: Doc, at: Field, given: GivenVariables)
     if not holder.unit:
         # A Secret in a file that nothing applies is often only an example, so it is not looked up.
         return given.secrets.get((world.cluster.name, holder.namespace, holder.name, str(at[-1])))
-    value = dig(holder.body, *at)
-    for slot, _ in holder.slots:
-        if slot.field == at and holder.unit.scope.secrets_in(slot):
-            value = holder.unit.scope.real_results.get(slot)
+    slot = _secret_slot(holder, at)
+    value = holder.unit.scope.real_results.get(slot) if slot else dig(holder.body, *at)
     if "sops" in holder.body or not isinstance(value, str) or is_unknown(value) or "${" in value:
         return None
     try:

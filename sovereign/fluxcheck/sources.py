@@ -7,7 +7,7 @@ from typing import Any
 
 from sovereign.fluxcheck.manifests import items, text
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.tree import Tree, clamp
+from sovereign.fluxcheck.tree import Tree
 from sovereign.fluxcheck.world import KUSTOMIZE, SOURCE, ClusterContents, Doc
 
 # What `flux bootstrap` and the Flux Operator call the source, its Secret and the first Kustomization.
@@ -30,7 +30,7 @@ class Sources:
 
     def settled(self, world: ClusterContents, doc: Doc) -> bool:
         """Whether the result of `tree` is final, so that building more Kustomizations cannot change it."""
-        reference = doc.spec.get("sourceRef")
+        reference = doc.source_ref
         bootstrap = world.stackless and text(reference, "name") == BOOTSTRAP
         return bool(bootstrap or world.source(doc, reference) or _generator(world, doc, reference))
 
@@ -49,15 +49,14 @@ class Sources:
         return None
 
     def is_this_repository(self, world: ClusterContents, url: str) -> bool:
-        own = [text(doc.spec, "url") for doc in world.every(SOURCE, "GitRepository") if _is_own(world, doc)]
+        own = [text(doc.spec, "url") for doc in _own_sources(world)]
         return _address(url) in map(_address, own + self._remotes)
 
     def _is_local(self, world: ClusterContents, doc: Doc, reference: Any) -> bool:
         source = world.source(doc, reference)
         if source and (source.spec.get("include") or source.spec.get("recurseSubmodules")):
             return False
-        own = [each for each in world.every(SOURCE, "GitRepository") if _is_own(world, each)]
-        if source and own:
+        if source and (own := _own_sources(world)):
             return any(_revision(source) == _revision(each) for each in own)
         if not world.stackless or text(reference, "kind") == "ExternalArtifact":
             return False
@@ -68,13 +67,10 @@ class Sources:
         if source and self._is_foreign(source):
             return False
         # Nothing says where the source leads. It counts as this repository if most of its paths exist here.
-        paths = [
-            clamp(text(each.spec, "path"))
-            for each in world.every(KUSTOMIZE, "Kustomization")
-            if each.target(each.spec.get("sourceRef")) == doc.target(reference)
-        ]
+        every = world.every(KUSTOMIZE, "Kustomization")
+        paths = {each.path for each in every if each.target(each.source_ref) == doc.target(reference)}
         handmade = not source and text(reference, "kind") == "GitRepository" and not world.gaps
-        telling = {path for path in paths if path}
+        telling = paths - {""}
         return handmade or 2 * sum(path in self.repository.folders for path in telling) > len(telling)
 
     def _is_foreign(self, source: Doc) -> bool:
@@ -94,8 +90,12 @@ class Sources:
         return re.findall(r"url = (\S+)", config.read_text(errors="replace")) if config.is_file() else []
 
 
-def _is_own(world: ClusterContents, source: Doc) -> bool:
-    return (source.namespace, source.name) == (BOOTSTRAP, BOOTSTRAP) if world.stackless else not source.unit
+def _own_sources(world: ClusterContents) -> list[Doc]:
+    """The Git sources that Flux starts from."""
+    every = world.every(SOURCE, "GitRepository")
+    if world.stackless:
+        return [doc for doc in every if (doc.namespace, doc.name) == (BOOTSTRAP, BOOTSTRAP)]
+    return [doc for doc in every if not doc.unit]
 
 
 def _address(url: str) -> str:

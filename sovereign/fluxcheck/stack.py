@@ -21,8 +21,9 @@ def check_plan(
 ) -> Report:
     """Checks the regions that this stack builds. `gitops.checkIgnore` is silenced as well as `ignore`."""
     git = repository(plan)
-    clusters = [cluster(region) for region in plan.built]
-    return check(clusters, repo, (*git.check_ignore, *ignore), GivenVariables.of(plan, substitute_from))
+    clusters = [_inputs(region) for region in plan.built]
+    given = GivenVariables((*git.check_substitute_from, *substitute_from), _real_secrets(plan))
+    return check(clusters, repo, (*git.check_ignore, *ignore), given)
 
 
 def repository(plan: "Plan") -> "GitOpsConfig":
@@ -34,7 +35,21 @@ def repository(plan: "Plan") -> "GitOpsConfig":
     return plan.config.gitops
 
 
-def cluster(region: "RegionPlan") -> ClusterInputs:
+def _real_secrets(plan: "Plan") -> dict[tuple[str, str, str, str], str]:
+    """Only a plan in a Pulumi run has the real values. A stack file holds them encrypted."""
+    from sovereign.config import Secret
+    from sovereign.plan import secrets
+
+    return {
+        (region.name, secret.namespace, secret.name, key): value.open()
+        for region in plan.built
+        for secret in secrets.of_region(region)
+        for key, value in secret.data.items()
+        if isinstance(value, Secret) and isinstance(value.open(), str)
+    }
+
+
+def _inputs(region: "RegionPlan") -> ClusterInputs:
     # These are imported late. Importing them takes longer than checking a small repository without a stack
     # file.
     from sovereign.plan import variables

@@ -16,9 +16,8 @@ import yaml
 
 from sovereign.fluxcheck import limits, tables
 from sovereign.fluxcheck.manifests import items, load, mappings
-from sovereign.fluxcheck.tree import Tree, is_yaml
+from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree, is_yaml
 
-KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|gh:|github\.com[:/]|[a-z][\w-]*@[^/:]+[:/]", re.IGNORECASE)
 
 _FLUX_KUSTOMIZATION = re.compile(rb"kustomize\.toolkit\.fluxcd\.io/v\d")
@@ -54,11 +53,10 @@ class Stage:
 
     @property
     def read(self) -> tuple[str, ...]:
-        paths = map(self.tree.resolve, self.contents)
-        return tuple(self.tree.files[path] for path in paths if path in self.tree.files)
+        return tuple(filter(None, map(self.tree.origin, self.contents)))
 
     def add_root(self, folder: str, components: list[str]) -> None:
-        file = self._kustomization(folder)
+        file = self.tree.kustomization(folder)
         body = self._parse(file) if file else {"resources": list(self._scan(folder, folder))}
         if components:
             body["components"] = items(body, "components") + components
@@ -67,17 +65,15 @@ class Stage:
 
     def check_limits(self) -> None:
         """Check the files that only flux parses. The others were checked when they were read."""
-        if (
-            sum(len(_FLUX_KUSTOMIZATION.findall(self.contents[path])) for path in self._yaml)
-            > limits.KUSTOMIZATIONS
-        ):
+        count = sum(len(_FLUX_KUSTOMIZATION.findall(self.contents[path])) for path in self._yaml)
+        if count > limits.KUSTOMIZATIONS:
             raise Unbuildable("build", f"the build is past a limit of the check: {limits.TOO_MANY}")
         for path in sorted(self._yaml):
-            refuse_past_limits(self.contents[path], self._origin(self.tree.resolve(path)))
+            refuse_past_limits(self.contents[path], self.tree.origin(path))
 
     def _read(self, path: str, parsed: bool = True) -> bytes:
         content = self.tree.read(path)
-        refuse_past_limits(content, self._origin(self.tree.resolve(path)), parsed=parsed)
+        refuse_past_limits(content, self.tree.origin(path), parsed=parsed)
         return content
 
     def write(self, directory: Path) -> None:
@@ -86,17 +82,13 @@ class Stage:
         for path, content in self.contents.items():
             (directory / path).write_bytes(content)
 
-    def _origin(self, file: str) -> str:
-        return self.tree.files.get(file, "")
-
-    def _kustomization(self, folder: str) -> str | None:
-        paths = (posixpath.join(folder, name) for name in KUSTOMIZATION_FILES)
-        return next((path for path in paths if path in self.tree.files), None)
+    def _refusal(self, rule: str, file: str, reference: str, cause: str) -> Unbuildable:
+        return Unbuildable(rule, f"{reference} {cause}", self.tree.origin(file), reference)
 
     def _scan(self, folder: str, top: str) -> Iterator[str]:
         """Yield the resources that Flux lists for a folder that has no kustomization file."""
         for path in sorted(self.tree.folders[folder]):
-            if path in self.tree.folders and not self._kustomization(path):
+            if path in self.tree.folders and not self.tree.kustomization(path):
                 yield from self._scan(path, top)
             elif path in self.tree.folders or is_yaml(path):
                 yield "./" + path[len(top) :].lstrip("/")
@@ -107,11 +99,11 @@ class Stage:
             # screened here.
             body = json.loads(json.dumps(next(iter(load(self._read(file))), {})))
         except (yaml.YAMLError, ValueError, TypeError) as error:
-            message, mark = " ".join(str(error).split()), getattr(error, "problem_mark", None)
-            line = mark.line + 1 if mark else 0
-            raise Unbuildable("build", f"not valid YAML: {message}", self._origin(file), line=line) from error
+            message = f"not valid YAML: {' '.join(str(error).split())}"
+            line = mark.line + 1 if (mark := getattr(error, "problem_mark", None)) else 0
+            raise Unbuildable("build", message, self.tree.origin(file), line=line) from error
         if not isinstance(body, dict):
-            raise Unbuildable("build", f"{file} is not a kustomization", self._origin(file))
+            raise Unbuildable("build", f"{file} is not a kustomization", self.tree.origin(file))
         return body
 
     def _add_kustomization(self, file: str, body: dict[str, Any]) -> None:
@@ -137,12 +129,12 @@ class Stage:
             screened = self._screen(file, entry)
             return [screened] if screened.keys() == entry.keys() else []
         if key in tables.names("keys_with_inline_yaml") and isinstance(entry, str):
-            refuse_past_limits(entry, self._origin(file), inline=True)
+            refuse_past_limits(entry, self.tree.origin(file), inline=True)
         if not isinstance(entry, str) or not entry or key not in tables.names("keys_naming_files"):
             return [entry]
         reference = entry.split("=", 1)[-1] if key == "files" else entry
         if REMOTE.match(reference):
-            self.left_out.append((self._origin(file), reference))
+            self.left_out.append((self.tree.origin(file), reference))
             return []
         if key in tables.names("keys_of_plugins"):
             return [json.dumps(self._screen(file, body)) for body in self._plugins(file, reference)]
@@ -156,10 +148,8 @@ class Stage:
                 self._yaml.update([] if key in tables.names("keys_naming_plain_files") else [path])
                 self.manifests += [path] if key in tables.names("keys_naming_manifests") else []
             return [entry]
-        if not (inner := self._kustomization(folder)):
-            raise Unbuildable(
-                "build", f"{reference} is a folder with no kustomization.yaml", self._origin(file), reference
-            )
+        if not (inner := self.tree.kustomization(folder)):
+            raise self._refusal("build", file, reference, "is a folder with no kustomization.yaml")
         if inner not in self._entered:
             self._add_kustomization(inner, self._parse(inner))
         return ["./" + posixpath.relpath("/" + folder, "/" + posixpath.dirname(file))]
@@ -167,14 +157,12 @@ class Stage:
     def _find(self, file: str, reference: str) -> str:
         path = posixpath.normpath(posixpath.join(posixpath.dirname(file), reference))
         if path.split("/")[0] in ("", ".."):
-            raise Unbuildable(
-                "dependency", f"{reference} is outside the repository", self._origin(file), reference
-            )
+            raise self._refusal("dependency", file, reference, "is outside the repository")
         path = "" if path == "." else path
         resolved = self.tree.resolve(path)
         if resolved not in self.tree.files and resolved not in self.tree.folders:
-            message = f"{reference} does not exist, is ignored by the source or links out of the repository"
-            raise Unbuildable("dependency", message, self._origin(file), reference)
+            cause = "does not exist, is ignored by the source or links out of the repository"
+            raise self._refusal("dependency", file, reference, cause)
         return path
 
     def _plugins(self, file: str, reference: str, above: tuple[str, ...] = ()) -> list[dict[str, Any]]:
@@ -182,7 +170,7 @@ class Stage:
         if inline := mappings(reference):
             return list(map(_as_json, inline))
         path = self.tree.resolve(self._find(file, reference))
-        inner = self._kustomization(path)
+        inner = self.tree.kustomization(path)
         if path in self.tree.files:
             self.contents.setdefault(path, self._read(path))
             return list(map(_as_json, mappings(self.tree.read(path))))
@@ -191,7 +179,7 @@ class Stage:
         plain = body.keys() <= {"apiVersion", "kind", "resources"} and not any(map(REMOTE.match, parts))
         if not inner or not plain or inner in above:
             # A config that is itself patched could name anything.
-            self.left_out.append((self._origin(file), reference))
+            self.left_out.append((self.tree.origin(file), reference))
             return []
         self.contents.setdefault(inner, b"")
         return [config for part in parts for config in self._plugins(inner, part, (*above, inner))]

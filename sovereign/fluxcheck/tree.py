@@ -14,6 +14,7 @@ from sovereign.fluxcheck import limits, tables
 from sovereign.fluxcheck.ignore import Patterns
 from sovereign.fluxcheck.manifests import items, mappings, text
 
+KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _PATTERN_LINE = re.compile(r"^[ \t]*[^#\s]", re.MULTILINE)
 
 
@@ -78,6 +79,14 @@ class Tree:
             resolved = posixpath.join(resolved, name)
             resolved = self.links.get(resolved, resolved)
         return resolved
+
+    def origin(self, path: str) -> str:
+        """A file's path in the repository, or "" if there is no such file."""
+        return self.files.get(self.resolve(path), "")
+
+    def kustomization(self, folder: str) -> str | None:
+        paths = (posixpath.join(folder, name) for name in KUSTOMIZATION_FILES)
+        return next((path for path in paths if path in self.files), None)
 
     def read(self, path: str) -> bytes:
         """Return a file's content. A file past the size limit is cut just after the limit."""

@@ -18,7 +18,7 @@ from sovereign.fluxcheck.model import ClusterInputs
 from sovereign.fluxcheck.placeholders import Question, answers, filled, is_unknown, shown, slots
 from sovereign.fluxcheck.scopes import all_sources, scope
 from sovereign.fluxcheck.sources import BOOTSTRAP, Sources
-from sovereign.fluxcheck.stage import KUSTOMIZATION_FILES, Unbuildable
+from sovereign.fluxcheck.stage import Unbuildable
 from sovereign.fluxcheck.tree import Tree, clamp
 from sovereign.fluxcheck.world import ARGO, ENTRY, KUSTOMIZE, ClusterContents, Doc, Unit
 from sovereign.merging import merge
@@ -99,7 +99,7 @@ class Walk:
     def _build(self, work: list[tuple[_Progress, Unit]]) -> None:
         running = []
         for progress, unit in work:
-            tree = self._sources.tree(progress.world, unit.doc, unit.doc.spec.get("sourceRef"))
+            tree = self._sources.tree(progress.world, unit.doc, unit.doc.source_ref)
             if tree and not is_unknown(unit.doc.spec.get("path"), unit.doc.spec.get("components")):
                 running.append((unit, tree, self._submit(tree, unit.doc.spec)))
         for unit, tree, build in running:
@@ -182,8 +182,7 @@ class Walk:
                     world.argo.append(Unit(doc))
         for doc, source, folder, build in running:
             unit = Unit(doc, build.result())
-            kustomized = any(posixpath.join(folder, name) in tree.files for name in KUSTOMIZATION_FILES)
-            deep = kustomized or dig(source, "directory", "recurse")
+            deep = tree.kustomization(folder) or dig(source, "directory", "recurse")
             objects = build.result().objects
             unit.docs = [
                 Doc(body, at, unit) for at, body in objects if deep or posixpath.dirname(at) == folder

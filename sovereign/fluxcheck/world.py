@@ -1,11 +1,11 @@
 """The objects that one cluster will hold, and the charts and operators that may create more."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.flux import Built
@@ -19,8 +19,13 @@ KUSTOMIZE = "kustomize.toolkit.fluxcd.io"
 HELM = "helm.toolkit.fluxcd.io"
 SOURCE = "source.toolkit.fluxcd.io"
 ARGO = "argoproj.io"
+GATEWAY = "gateway.networking.k8s.io"
+CRD = ("apiextensions.k8s.io", "CustomResourceDefinition")
+VERSION_LABEL = ("metadata", "labels", "app.kubernetes.io/version")
 # The name of the default entry Kustomization, which is used when the repository has none.
 ENTRY = "(entry)"
+
+_Node = TypeVar("_Node")
 
 
 @dataclass(eq=False)
@@ -50,6 +55,15 @@ class Doc:
         return strings(self.body)
 
     @property
+    def path(self) -> str:
+        """The folder that a Flux Kustomization applies."""
+        return clamp(text(self.spec, "path"))
+
+    @property
+    def source_ref(self) -> Any:
+        return self.spec.get("sourceRef")
+
+    @property
     def applied(self) -> bool:
         """Whether Flux sends this object of the repository to this cluster."""
         skipped = self._policy("ssa") == "ignore" or self._policy("reconcile") == "disabled"
@@ -62,6 +76,10 @@ class Doc:
 
     def _policy(self, name: str) -> str:
         return text(self.annotations, f"{KUSTOMIZE}/{name}").lower()
+
+    def as_written(self, at: Field) -> str:
+        """The text of a field before substitution."""
+        return next((slot.source for slot, _ in self.slots if slot.field == at), text(self.body, *at))
 
     def target(self, reference: Any) -> tuple[str, str]:
         """The namespace and name that a reference in this object points at."""
@@ -162,6 +180,16 @@ class ClusterContents:
     def get(self, group: str, kind: str, namespace: str, name: str) -> Doc | None:
         return self._kinds.get((group, kind), {}).get((namespace, name))
 
+    def reconciled(self) -> list[Doc]:
+        """The objects that Flux applies in the order of their `dependsOn`."""
+        return self.every(KUSTOMIZE, "Kustomization") + self.every(HELM, "HelmRelease")
+
+    def slots(self, substituted: bool = True) -> Iterator[tuple[Unit, Doc, Slot, Any]]:
+        """Yield each slot with its result, from the Kustomizations with variables or from those without."""
+        for unit in self.units:
+            if unit.scope.active == substituted:
+                yield from ((unit, doc, slot, result) for doc in unit.docs for slot, result in doc.slots)
+
     def source(self, doc: Doc, reference: Any) -> Doc | None:
         return self.get(SOURCE, text(reference, "kind"), *doc.target(reference))
 
@@ -177,12 +205,12 @@ class ClusterContents:
     def _may_hold(self, unit: Unit, name: str) -> bool:
         if not unit.built:
             # A Kustomization whose source does not exist applies nothing.
-            return self.stackless or self.source(unit.doc, unit.doc.spec.get("sourceRef")) is not None
+            return self.stackless or self.source(unit.doc, unit.doc.source_ref) is not None
         if unit.built.left_out:
             return True
         # A Kustomization that fails to build counts only if its files could hold the object. Otherwise one
         # failure would weaken the rules for all the others.
-        files = {*unit.built.read, *self.tree.under(clamp(text(unit.doc.spec, "path")))}
+        files = {*unit.built.read, *self.tree.under(unit.doc.path)}
         telling = (name.encode(), b"kind: HelmRelease", KUSTOMIZE.encode())
         return any(word in self.tree.read(path) for path in files if is_yaml(path) for word in telling)
 
@@ -190,6 +218,15 @@ class ClusterContents:
         """Return the chart, custom resource or unread Kustomization that most likely creates the object."""
         makers = self._makers.get(namespace) or self._makers.get("") or self.unseen(namespace, name)
         return max(makers, key=lambda doc: SequenceMatcher(None, doc.name, name).ratio(), default=None)
+
+    @cached_property
+    def definitions(self) -> dict[tuple[str, str], list[Doc]]:
+        """Map a group and a kind to its CustomResourceDefinitions."""
+        found: dict[tuple[str, str], list[Doc]] = {}
+        for doc in self.docs:
+            if (doc.group, doc.kind) == CRD:
+                found.setdefault((text(doc.spec, "group"), text(doc.spec, "names", "kind")), []).append(doc)
+        return found
 
     @cached_property
     def generator(self) -> Doc | None:
@@ -207,12 +244,8 @@ class ClusterContents:
         """Objects that an operator turns into other objects."""
         charts = {release.doc for release in self.releases}
         applied = (doc for doc in self.docs if doc.unit and doc not in charts)
-        return [
-            doc
-            for doc in applied
-            if not tables.pattern("inert_groups").fullmatch(doc.group)
-            and doc.kind not in tables.names("inert_kinds")
-        ]
+        groups, kinds = tables.pattern("inert_groups"), tables.names("inert_kinds")
+        return [doc for doc in applied if not groups.fullmatch(doc.group) and doc.kind not in kinds]
 
     @cached_property
     def named_in_values(self) -> dict[str, Doc]:
@@ -222,7 +255,7 @@ class ClusterContents:
     @cached_property
     def _makers(self) -> dict[str, list[Doc]]:
         makers = [(release.namespace, release.doc) for release in self.releases]
-        for doc in self.operated + self.every("gateway.networking.k8s.io", "Gateway"):
+        for doc in self.operated + self.every(GATEWAY, "Gateway"):
             if doc.namespace:
                 makers.append((doc.namespace, doc))
             # A cluster-wide object acts only in the namespaces that its fields name.
@@ -278,21 +311,23 @@ class ClusterContents:
 
     def awaited(self, doc: Doc) -> set[Doc]:
         """The Kustomizations and HelmReleases that must be ready before this object takes effect."""
-        found: set[Doc] = set()
-        seen, pending = {doc}, [doc]
-        while pending:
-            current = pending.pop()
-            needs = self.dependencies(current)
-            found.update(needs)
-            for following in needs + ([current.unit.doc] if current.unit else []):
-                if following not in seen:
-                    seen.add(following)
-                    pending.append(following)
-        return found
+        earlier = reachable(
+            doc, lambda each: self.dependencies(each) + ([each.unit.doc] if each.unit else [])
+        )
+        return {needed for each in earlier for needed in self.dependencies(each)}
 
     def dependencies(self, doc: Doc) -> list[Doc]:
         found = (self.get(doc.group, doc.kind, *doc.target(each)) for each in items(doc.spec, "dependsOn"))
         return [each for each in found if each]
+
+
+def reachable(start: _Node, neighbours: Callable[[_Node], Iterable[_Node]]) -> Iterator[_Node]:
+    """Yield the start, and once each node that it leads to."""
+    seen, pending = {start}, [start]
+    while pending:
+        yield (node := pending.pop())
+        pending += (new := set(neighbours(node)) - seen)
+        seen |= new
 
 
 def _base(chart: str) -> str:

@@ -22,6 +22,7 @@ from sovereign.fluxcheck.world import ClusterContents, Hit
 _RULES = (
     dependency.builds,
     dependency.depends_on,
+    dependency.cycles,
     dependency.sources,
     dependency.source_secrets,
     dependency.cilium_release,
@@ -55,17 +56,14 @@ _RULES = (
 )
 
 
-def _causes(world: ClusterContents) -> Iterator[Hit]:
+def hits(world: ClusterContents) -> Iterator[Hit]:
     """Run every rule, and leave out each hit whose cause another rule explains better."""
-    hits = [hit for rule in _RULES for hit in rule(world)]
-    errors = [hit for hit in hits if hit.severity == "error"]
+    found = [hit for rule in _RULES for hit in rule(world)]
+    errors = [hit for hit in found if hit.severity == "error"]
     strays = {hit.doc for hit in errors if hit.rule == owners.RULE}
     explained = {(hit.doc, hit.field) for hit in errors if hit.rule != validity.RULE}
-    for hit in hits:
+    for hit in found:
         if hit.doc in strays and hit.rule in ("unset-variable", first_install.RULE):
             continue
         if hit.rule != validity.RULE or (hit.doc, hit.field) not in explained:
             yield hit
-
-
-CHECKS = (_causes,)

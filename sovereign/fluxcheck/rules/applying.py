@@ -3,17 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from sovereign.fluxcheck import tables
-from sovereign.fluxcheck.manifests import dig, items, text
-from sovereign.fluxcheck.model import IGNORE_ANNOTATION
+from sovereign.fluxcheck.manifests import Field, dig, items, text
+from sovereign.fluxcheck.model import IGNORE_ANNOTATION, Severity
 from sovereign.fluxcheck.world import ARGO, ClusterContents, Doc, Hit
 
 ANNOTATION_LIMIT = 262_144
 
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
-_DEADLINE = "Set spec.activeDeadlineSeconds."
-_NO_DEADLINE = "this hook has no deadline, so a pod that hangs holds up the release"
 _OPTIONS_AT = ("spec", "syncPolicy", "syncOptions")
 
 
@@ -27,23 +26,19 @@ def unbounded_jobs(world: ClusterContents) -> Iterator[Hit]:
         if (doc.group, doc.kind) == ("batch", "Job") and hook:
             pod = dig(doc.spec, "template", "spec", "activeDeadlineSeconds")
             if not doc.spec.get("activeDeadlineSeconds") and not pod:
-                yield Hit("unbounded-job", "error", doc, _NO_DEADLINE, _DEADLINE, ("spec",))
+                yield _no_deadline("error", doc, ("spec",))
     for release in world.releases:
         for path in world.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
-            for template in world.tree.read(path).decode(errors="replace").split("\n---"):
+            for template in world.tree.text(path).split("\n---"):
                 job = re.search(r"^kind: Job\b", template, re.MULTILINE) and "helm.sh/hook" in template
                 # A template is not rendered here, and may be switched off by a value.
                 if job and "activeDeadlineSeconds" not in template and IGNORE_ANNOTATION not in template:
-                    yield Hit(
-                        "unbounded-job",
-                        "warning",
-                        release.doc,
-                        _NO_DEADLINE,
-                        _DEADLINE,
-                        (),
-                        "kind: Job",
-                        path,
-                    )
+                    yield replace(_no_deadline("warning", release.doc), needle="kind: Job", file=path)
+
+
+def _no_deadline(severity: Severity, doc: Doc, at: Field = ()) -> Hit:
+    message = "this hook has no deadline, so a pod that hangs holds up the release"
+    return Hit("unbounded-job", severity, doc, message, "Set spec.activeDeadlineSeconds.", at)
 
 
 def _options(application: Doc, doc: Doc | None = None) -> dict[str, str]:
@@ -71,25 +66,23 @@ def oversized(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit("oversized-apply", "error", doc, message, fix)
 
 
+def _is_server_side(options: dict[str, str]) -> bool:
+    return options.get("ServerSideApply") == "true" and options.get("Replace") != "true"
+
+
 def forced(world: ClusterContents) -> Iterator[Hit]:
     message = "a server-side apply cannot be forced: kubectl refuses --force with --server-side"
-    for application in world.every(ARGO, "Application"):
-        options = _options(application)
-        strategy = dig(application.body, "operation", "sync", "syncStrategy")
-        force = (
-            options.get("Force") == "true"
-            or dig(strategy, "apply", "force")
-            or dig(strategy, "hook", "force")
-        )
-        if force and options.get("ServerSideApply") == "true" and options.get("Replace") != "true":
-            yield Hit(
-                "oversized-apply", "error", application, message, "Remove the force option.", _OPTIONS_AT
-            )
+    for doc in world.every(ARGO, "Application"):
+        options = _options(doc)
+        strategy = dig(doc.body, "operation", "sync", "syncStrategy")
+        by_strategy = dig(strategy, "apply", "force") or dig(strategy, "hook", "force")
+        if _is_server_side(options) and (options.get("Force") == "true" or by_strategy):
+            yield Hit("oversized-apply", "error", doc, message, "Remove the force option.", _OPTIONS_AT)
     for unit in world.argo:
         for doc in unit.docs:
             options = _options(unit.doc, doc)
-            both = options.get("Force") == options.get("ServerSideApply") == "true"
-            if both and options.get("Replace") != "true" and _SYNC_OPTIONS in doc.annotations:
+            both = _is_server_side(options) and options.get("Force") == "true"
+            if both and _SYNC_OPTIONS in doc.annotations:
                 note = ("metadata", "annotations", _SYNC_OPTIONS)
                 yield Hit("oversized-apply", "error", doc, message, "Remove Force=true.", note)
     for doc in _everything(world):

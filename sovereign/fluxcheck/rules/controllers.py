@@ -1,4 +1,4 @@
-"""The rule second-controller: the kit runs a cloud controller or an autoscaler beside the Sovereign's."""
+"""The rule second-controller: the repository runs a cloud controller or an autoscaler, and so do we."""
 
 import posixpath
 import re

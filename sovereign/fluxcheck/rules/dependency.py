@@ -5,19 +5,19 @@ import posixpath
 from collections.abc import Iterator
 
 from sovereign.fluxcheck import tables
-from sovereign.fluxcheck.manifests import dig, items, mappings, select, text
+from sovereign.fluxcheck.manifests import items, mappings, select, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.providers import ordered_secret
+from sovereign.fluxcheck.providers import is_copied, ordered_secret
 from sovereign.fluxcheck.sources import BOOTSTRAP
 from sovereign.fluxcheck.tree import clamp, is_yaml
-from sovereign.fluxcheck.world import HELM, KUSTOMIZE, SOURCE, ClusterContents, Doc, Hit
+from sovereign.fluxcheck.world import HELM, SOURCE, ClusterContents, Doc, Hit
 
 
 def builds(world: ClusterContents) -> Iterator[Hit]:
     for unit in world.units:
         if not unit.built:
-            source = dig(unit.doc.spec, "sourceRef")
+            source = unit.doc.source_ref
             message = (
                 f"not built: its files, from {text(source, 'kind')}/{text(source, 'name')}, are not known"
             )
@@ -41,8 +41,7 @@ def builds(world: ClusterContents) -> Iterator[Hit]:
 
 
 def depends_on(world: ClusterContents) -> Iterator[Hit]:
-    docs = world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease")
-    for doc in docs:
+    for doc in world.reconciled():
         for at, reference in select(doc.body, "spec.dependsOn.*"):
             namespace, name = doc.target(reference)
             if world.get(doc.group, doc.kind, namespace, name) or _is_bootstrap(world, doc.kind, name):
@@ -51,38 +50,32 @@ def depends_on(world: ClusterContents) -> Iterator[Hit]:
             fix = f"Add namespace: {twin.namespace}." if twin else "Correct the name, or remove the entry."
             message = f"dependsOn names {doc.kind}/{namespace}/{name}, which nothing applies"
             unseen = not twin and (world.unseen(namespace, name) or world.generator or _is_above(world, name))
-            yield Hit(
-                "dependency", "unknown" if unseen or is_unknown(name) else "error", doc, message, fix, at
-            )
+            severity: Severity = "unknown" if unseen or is_unknown(name) else "error"
+            yield Hit("dependency", severity, doc, message, fix, at)
 
-    graph = {doc: world.dependencies(doc) for doc in docs}
-    for doc in docs:
+
+def cycles(world: ClusterContents) -> Iterator[Hit]:
+    graph = {doc: world.dependencies(doc) for doc in world.reconciled()}
+    for doc in graph:
         # An object starts only after the Kustomization that applies it has started. A parent that waits is
         # ready only after its children are.
-        if (
-            doc.unit
-            and doc.unit.doc in graph
-            and doc.unit.doc.spec.get("wait")
-            and not _same(doc, doc.unit.doc)
-        ):
-            graph[doc.unit.doc].append(doc)
+        parent = doc.unit.doc if doc.unit else None
+        if parent and parent in graph and parent.spec.get("wait") and str(parent) != str(doc):
+            graph[parent].append(doc)
     while cycle := _cycle(graph):
         first = next(doc for doc in cycle if items(doc.spec, "dependsOn"))
-        names = " -> ".join(doc.name for doc in cycle)
+        message = "these wait for each other: " + " -> ".join(doc.name for doc in cycle)
         fix = "Remove one dependsOn, or `wait: true` from a Kustomization that its own objects depend on."
-        yield Hit(
-            "dependency", "error", first, f"these wait for each other: {names}", fix, ("spec", "dependsOn")
-        )
+        yield Hit("dependency", "error", first, message, fix, ("spec", "dependsOn"))
         graph[cycle[0]] = [doc for doc in graph[cycle[0]] if doc is not cycle[1]]
 
 
 def sources(world: ClusterContents) -> Iterator[Hit]:
     built = {unit.doc for unit in world.units if unit.built}
+    patterns = tables.names("source_references")
     unknown = set()
-    for doc in world.every(KUSTOMIZE, "Kustomization") + world.every(HELM, "HelmRelease"):
-        for at, reference in (
-            found for pattern in tables.names("source_references") for found in select(doc.body, pattern)
-        ):
+    for doc in world.reconciled():
+        for at, reference in (found for pattern in patterns for found in select(doc.body, pattern)):
             kind, (namespace, name) = text(reference, "kind"), doc.target(reference)
             if doc in built or world.source(doc, reference) or _is_bootstrap(world, kind, name):
                 continue
@@ -91,7 +84,7 @@ def sources(world: ClusterContents) -> Iterator[Hit]:
             # An object that is defined outside the entry path may be applied by the entry's parent.
             outside = world.stackless and world.tree.search(kind, name)
             gap = any(
-                doc.target(each.spec.get("sourceRef")) != (namespace, name) or each in built
+                doc.target(each.source_ref) != (namespace, name) or each in built
                 for each in world.unseen(namespace, name)
             )
             unseen = outside or gap or world.generator or kind == "ExternalArtifact" or is_unknown(name)
@@ -111,7 +104,7 @@ def source_secrets(world: ClusterContents) -> Iterator[Hit]:
     for (kind, namespace, name), users in needed.items():
         if world.get("", kind, namespace, name) or _is_bootstrap(world, kind, name):
             continue
-        if _is_ordered(world, namespace, name):
+        if any(doc.namespace == namespace and ordered_secret(doc) == name for doc in world.docs):
             continue
         others = f" and {len(users) - 1} more need" if users[1:] else " needs"
         message = f"it{others} {kind}/{namespace}/{name}, which nothing provides"
@@ -119,10 +112,12 @@ def source_secrets(world: ClusterContents) -> Iterator[Hit]:
         severity: Severity = "warning" if world.stackless else "error"
         if maker := _secret_maker(world, namespace, name, users):
             severity, message = "unknown", f"{message}, unless {maker} does"
-        fix = "Create it before Flux starts" if world.stackless else "Add it to sovereign:secrets"
-        yield Hit(
-            "dependency", severity, users[0], message, f"{fix}, or commit it encrypted.", ("spec",), name
-        )
+        yield Hit("dependency", severity, users[0], message, secret_advice(world), ("spec",), name)
+
+
+def secret_advice(world: ClusterContents, may_be_committed: bool = True) -> str:
+    fix = "Create it before Flux starts" if world.stackless else "Add it to sovereign:secrets"
+    return f"{fix}, or commit it encrypted." if may_be_committed else f"{fix}."
 
 
 def cilium_release(world: ClusterContents) -> Iterator[Hit]:
@@ -172,11 +167,7 @@ def _is_above(world: ClusterContents, name: str) -> bool:
     """Whether a Kustomization of that name applies a folder that holds the entry."""
     entry = f"{clamp(world.cluster.entry or '')}/"
     written = world.tree.search("Kustomization", name) if world.stackless else []
-    return any(f"/{entry}".startswith(f"/{clamp(text(body, 'spec', 'path'))}/") for _, body in written)
-
-
-def _same(one: Doc, other: Doc) -> bool:
-    return str(one) == str(other)
+    return any(f"/{entry}".startswith(f"/{Doc(body).path}/") for _, body in written)
 
 
 def _cycle(graph: dict[Doc, list[Doc]]) -> list[Doc]:
@@ -191,18 +182,11 @@ def _is_bootstrap(world: ClusterContents, kind: str, name: str) -> bool:
     return world.stackless and name == BOOTSTRAP and kind != "HelmRelease"
 
 
-def _is_ordered(world: ClusterContents, namespace: str, name: str) -> bool:
-    """Whether an object asks an operator for exactly this Secret."""
-    return any(doc.namespace == namespace and ordered_secret(doc) == name for doc in world.docs)
-
-
 def _secret_maker(world: ClusterContents, namespace: str, name: str, users: list[Doc]) -> Doc | None:
     if is_unknown(name):
         return users[0]
     for doc in world.every("", "Secret") + world.every("", "ConfigMap"):
-        if doc.name == name and any(
-            tool in str(doc.annotations) for tool in ("reflector", "replicat", "kubed")
-        ):
+        if doc.name == name and is_copied(doc):
             return doc
     for doc in world.docs:
         operator = doc.unit and "." in doc.group and not doc.group.endswith((".fluxcd.io", ".k8s.io"))
@@ -213,8 +197,4 @@ def _secret_maker(world: ClusterContents, namespace: str, name: str, users: list
         if release.namespace == namespace and release.source not in users:
             return release.doc
     gaps = world.unseen(namespace, name)
-    return next((doc for doc in gaps if doc not in users and _source(world, doc) not in users), None)
-
-
-def _source(world: ClusterContents, doc: Doc) -> Doc | None:
-    return world.source(doc, doc.spec.get("sourceRef"))
+    return next((doc for doc in gaps if {doc, world.source(doc, doc.source_ref)}.isdisjoint(users)), None)

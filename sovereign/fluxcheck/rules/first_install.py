@@ -10,6 +10,7 @@ from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.needs import CUSTOM_KIND, Needs
 from sovereign.fluxcheck.placeholders import is_unknown
 from sovereign.fluxcheck.providers import Providers
+from sovereign.fluxcheck.rules.dependency import secret_advice
 from sovereign.fluxcheck.sources import BOOTSTRAP
 from sovereign.fluxcheck.world import ENTRY, HELM, ClusterContents, Doc, Hit
 
@@ -107,12 +108,9 @@ def _advice(world: ClusterContents, providers: Providers, need: Need) -> str:
     elif need.kind == "ConfigMap":
         fix = f"Have an earlier Kustomization apply a ConfigMap of that name in {need.namespace}."
     else:
-        fix = "Create it before Flux starts" if world.stackless else "Add it to sovereign:secrets"
-        fix += "." if "decryption" in need.field else ", or commit it encrypted."
-    return (
-        "".join(f"Did you mean {name}? " for name in difflib.get_close_matches(need.name, others, 1, 0.8))
-        + fix
-    )
+        fix = secret_advice(world, may_be_committed="decryption" not in need.field)
+    near = difflib.get_close_matches(need.name, others, 1, 0.8)
+    return f"Did you mean {near[0]}? {fix}" if near else fix
 
 
 def _without_namespace(world: ClusterContents, needs: Needs) -> Iterator[Hit]:

@@ -65,8 +65,7 @@ def _without_braces(scope: Scope, doc: Doc) -> Iterator[Hit]:
     for field, value in doc.strings:
         # In a script, `$NAME` is the usual way to keep a variable from Flux.
         if "$" in value and not re.search(r"\s|\$\{", value) and not opts_out(doc.body):
-            written = next((slot.source for slot, _ in doc.slots if slot.field == field), value)
-            for name in _BARE.findall(written):
+            for name in _BARE.findall(doc.as_written(field)):
                 if name in scope.values and not {"args", "command"} & set(field):
                     message = f"${name} stays as written, because Flux needs braces round a variable's name"
                     yield Hit(RULE, "warning", doc, message, f"Write ${{{name}}}.", field, "$" + name)

@@ -10,19 +10,13 @@ from sovereign.fluxcheck import tables
 from sovereign.fluxcheck.manifests import Field, dig, items, select, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
-
-GATEWAY = "gateway.networking.k8s.io"
+from sovereign.fluxcheck.world import GATEWAY, ClusterContents, Doc, Hit
 
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>https?)://|(?<![\w.$}-]))(?P<pod>[a-z0-9-]+\.)?(?P<name>[a-z0-9-]+)\.(?P<namespace>[a-z0-9-]+)"
     r"\.svc(?:\.[a-z0-9-]+)*\.?(?::(?P<port>\d+))?(?![\w:$-])"
 )
 _SCHEME_PORTS = {"http": "80", "https": "443"}
-
-
-def _routes(world: ClusterContents) -> list[Doc]:
-    return world.every(GATEWAY, "HTTPRoute") + world.every(GATEWAY, "GRPCRoute")
 
 
 def _ingresses(world: ClusterContents) -> list[Doc]:
@@ -37,7 +31,7 @@ def backends(world: ClusterContents) -> Iterator[Hit]:
                 # The AWS controller's way to say that an annotation holds the backend.
                 if port != "use-annotation":
                     yield from _backend(world, doc, at, (doc.namespace, text(service, "name")), port)
-    for doc in _routes(world):
+    for doc in world.every(GATEWAY, "HTTPRoute") + world.every(GATEWAY, "GRPCRoute"):
         for at, reference in select(doc.body, "spec.rules.*.backendRefs.*"):
             if text(reference, "kind") in ("", "Service") and not text(reference, "group"):
                 target = doc.target(reference)
@@ -52,9 +46,8 @@ def _backend(
     if not service:
         severity, message, fix = _missing(world, *target)
         yield Hit("broken-backend", severity, doc, message, fix, (*at, "name"))
-    elif port and not _port(service, port) and not _any_port(service, port):
-        message, fix = f"{service} has no port {port}", f"Use one that it has: {_ports(service)}."
-        yield Hit("broken-backend", "error", doc, message, fix, (*at, "port"))
+    elif port and (lack := _lacks_port(service, port)):
+        yield Hit("broken-backend", "error", doc, *lack, (*at, "port"))
 
 
 def _grant(world: ClusterContents, doc: Doc, at: Field, target: tuple[str, str]) -> Iterator[Hit]:
@@ -98,12 +91,13 @@ def _port(service: Doc, port: str) -> Any:
     return next((each for each in ports if port in (text(each, "port"), text(each, "name"))), None)
 
 
-def _any_port(service: Doc, port: str) -> bool:
-    return text(service.spec, "type") == "ExternalName" or is_unknown(port, service.spec.get("ports"))
-
-
-def _ports(service: Doc) -> str:
-    return ", ".join(text(each, "port") for each in items(service.spec, "ports")) or "it has none"
+def _lacks_port(service: Doc, port: str) -> tuple[str, str] | None:
+    """Return a message and a fix if the Service surely has no such port."""
+    any_port = text(service.spec, "type") == "ExternalName" or is_unknown(port, service.spec.get("ports"))
+    if any_port or _port(service, port):
+        return None
+    ports = ", ".join(text(each, "port") for each in items(service.spec, "ports")) or "it has none"
+    return f"{service} has no port {port}", f"Use one that it has: {ports}."
 
 
 def contested_routes(world: ClusterContents) -> Iterator[Hit]:
@@ -118,37 +112,33 @@ def contested_routes(world: ClusterContents) -> Iterator[Hit]:
             if rival:
                 _, host, path, *_ = claim
                 message = f"{rival} also claims {host}{path}, and only one of them gets the traffic"
-                yield Hit(
-                    "broken-backend", "error", doc, message, "Remove one, or change its host or path.", at
-                )
+                fix = "Remove one, or change its host or path."
+                yield Hit("broken-backend", "error", doc, message, fix, at)
 
 
 def _ingress_claims(doc: Doc) -> Iterator[tuple[Field, str, tuple[str, ...]]]:
     if any(key.endswith("/canary") and value == "true" for key, value in doc.annotations.items()):
         return
-    door = text(doc.spec, "ingressClassName") or text(doc.annotations, "kubernetes.io/ingress.class")
+    entrance = text(doc.spec, "ingressClassName") or text(doc.annotations, "kubernetes.io/ingress.class")
     listener = text(doc.annotations, "traefik.ingress.kubernetes.io/router.entrypoints")
     for rule_at, rule in select(doc.body, "spec.rules.*"):
         for at, path in select(rule, "http.paths.*", rule_at):
             # Some controllers give each Ingress its own address, so only rules that name a host can conflict.
             if host := text(rule, "host"):
-                yield (
-                    at,
-                    listener,
-                    (door, host, text(path, "path") or "/", str(text(path, "pathType") == "Exact")),
-                )
+                exact = text(path, "pathType") == "Exact"
+                yield at, listener, (entrance, host, text(path, "path") or "/", str(exact))
 
 
 def _route_claims(doc: Doc) -> Iterator[tuple[Field, str, tuple[str, ...]]]:
     for parent in items(doc.spec, "parentRefs"):
-        door = "/".join(doc.target(parent))
+        entrance = "/".join(doc.target(parent))
         listener = text(parent, "sectionName") or text(parent, "port")
         for at, rule in select(doc.body, "spec.rules.*"):
             for match in items(rule, "matches") or [{}]:
                 path = text(match, "path", "value") or "/"
                 rest = table(match) | {"path": text(match, "path", "type") or "PathPrefix"}
                 for host in items(doc.spec, "hostnames") or ["*"]:
-                    yield at, listener, (door, str(host), path, json.dumps(rest, sort_keys=True))
+                    yield at, listener, (entrance, str(host), path, json.dumps(rest, sort_keys=True))
 
 
 def service_addresses(world: ClusterContents) -> Iterator[Hit]:
@@ -178,13 +168,10 @@ def _stale(world: ClusterContents, address: re.Match[str]) -> tuple[Severity, st
         return "warning" if severity == "error" else severity, f"{address[0]}: {message}", fix
     # A headless Service's name leads to the pods themselves, on any port that they listen on.
     headless = dig(service.spec, "clusterIP") == "None"
+    if not headless and (lack := _lacks_port(service, port)):
+        message, fix = lack
+        return "error", f"{address[0]}: {message}", fix
     exposed = _port(service, port)
-    if not exposed and not headless and not _any_port(service, port):
-        return (
-            "error",
-            f"{address[0]}: {service} has no port {port}",
-            f"Use one that it has: {_ports(service)}.",
-        )
     if exposed and address["scheme"] == "http" and _speaks_tls(exposed):
         return "error", f"{address[0]} is plain HTTP, but that port of {service} speaks TLS", "Use https://."
     return None

@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sovereign.fluxcheck.manifests import text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.tree import clamp
 from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Unit
 
 RULE = "two-owners"
@@ -17,7 +15,7 @@ def two_owners(world: ClusterContents) -> Iterator[Hit]:
     for unit in world.units:
         for doc, copy in _swept_up(unit):
             parent = copy.unit.doc if copy.unit else None
-            message = f"both {parent} and its child {unit.doc} apply the files in {_path(unit)}"
+            message = f"both {parent} and its child {unit.doc} apply the files in {unit.doc.path}"
             fix = (
                 "Move that folder out of the parent's path, or give the parent a kustomization.yaml "
                 "that leaves it out."
@@ -41,9 +39,9 @@ def two_owners(world: ClusterContents) -> Iterator[Hit]:
 def _swept_up(unit: Unit) -> Iterator[tuple[Doc, Doc]]:
     """Pair each object with its copy in a parent whose path holds the child's."""
     parent = unit.doc.unit
-    if not parent or not f"{_path(unit)}/".startswith(f"{_path(parent)}/".lstrip("/")):
+    if not parent or not f"{unit.doc.path}/".startswith(f"{parent.doc.path}/".lstrip("/")):
         return
-    copies = {_written(doc): doc for doc in parent.docs if doc.file.startswith(_path(unit) + "/")}
+    copies = {_written(doc): doc for doc in parent.docs if doc.file.startswith(unit.doc.path + "/")}
     for doc in unit.docs if copies else ():
         if (copy := copies.get(_written(doc))) and doc.applied and copy.applied and not doc.shared:
             # One file may rightly give two objects, with another name or namespace for each.
@@ -53,12 +51,7 @@ def _swept_up(unit: Unit) -> Iterator[tuple[Doc, Doc]]:
 
 
 def _written(doc: Doc) -> tuple[str, str, str]:
-    name = next((slot.source for slot, _ in doc.slots if slot.field == ("metadata", "name")), doc.name)
-    return doc.file, doc.kind, name
-
-
-def _path(unit: Unit) -> str:
-    return clamp(text(unit.doc.spec, "path"))
+    return doc.file, doc.kind, doc.as_written(("metadata", "name"))
 
 
 def _content(doc: Doc) -> dict[str, Any]:

@@ -19,26 +19,13 @@ _QUOTE = (
 
 
 def secret_values(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.units:
-        for doc in unit.docs if unit.scope.secrets else ():
-            for slot, result in doc.slots:
-                names = unit.scope.secrets_in(slot)
-                if not names or isinstance(result, Unbuildable):
-                    continue
-                if found := _outcome(unit.scope, doc, slot):
-                    rule, severity, outcome = found
-                    listed = " or ".join(f"${{{name}}}" for name in names)
-                    message = f"the secret value of {listed} {outcome}"
-                    yield Hit(
-                        rule,
-                        severity,
-                        doc,
-                        message,
-                        _QUOTE,
-                        slot.field,
-                        "${" + names[0],
-                        cause=f"secret {listed}",
-                    )
+    for unit, doc, slot, result in world.slots():
+        names = unit.scope.secrets_in(slot)
+        if names and not isinstance(result, Unbuildable) and (found := _outcome(unit.scope, doc, slot)):
+            rule, severity, outcome = found
+            listed = " or ".join(f"${{{name}}}" for name in names)
+            message, cause = f"the secret value of {listed} {outcome}", f"secret {listed}"
+            yield Hit(rule, severity, doc, message, _QUOTE, slot.field, "${" + names[0], cause=cause)
 
 
 def _outcome(scope: Scope, doc: Doc, slot: Slot) -> tuple[str, Severity, str] | None:

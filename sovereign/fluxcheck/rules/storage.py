@@ -31,11 +31,8 @@ def _classes(world: ClusterContents) -> Iterator[_Class]:
         yield _Class(own, True, None)
     for doc in world.docs:
         if (doc.group, doc.kind) == ("storage.k8s.io", "StorageClass") and (doc.unit or doc.name != own):
-            yield _Class(
-                doc.name,
-                any(doc.annotations.get(key) == "true" for key in tables.names("default_class_annotations")),
-                doc,
-            )
+            notes = map(doc.annotations.get, tables.names("default_class_annotations"))
+            yield _Class(doc.name, "true" in notes, doc)
     for release in world.releases:
         for name, default in _chart_classes(release):
             yield _Class(name, default, release.doc, release.values_known)
@@ -55,7 +52,7 @@ def _chart_classes(release: Release) -> Iterator[tuple[str, bool]]:
         yield text(own, "name") or "local-path", own.get("defaultClass") is True
 
 
-def _wants(doc: Doc) -> Iterator[tuple[Field, str]]:
+def _named_classes(doc: Doc) -> Iterator[tuple[Field, str]]:
     if doc.kind not in ("PersistentVolume", "CustomResourceDefinition", "ConfigMap", "Secret"):
         for at, name in doc.strings:
             if at[-1] in ("storageClassName", "storageClass") and re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name):
@@ -70,7 +67,9 @@ def claims(world: ClusterContents) -> Iterator[Hit]:
     default = [each for each in classes if each.default]
     unknown = set()
     for doc in (doc for doc in world.docs if doc.unit):
-        wants = [(at, name) for at, name in _wants(doc) if name not in static and not is_unknown(name)]
+        wants = [
+            (at, name) for at, name in _named_classes(doc) if name not in static and not is_unknown(name)
+        ]
         for at, name in wants:
             if providers := [each for each in classes if each.name == name]:
                 yield from _too_late(world, doc, at, providers)
@@ -81,7 +80,7 @@ def claims(world: ClusterContents) -> Iterator[Hit]:
         claim = (
             doc.kind == "PersistentVolumeClaim" and not {"storageClassName", "volumeName"} & doc.spec.keys()
         )
-        if default and (claim or (items(doc.spec, "volumeClaimTemplates") and not any(_wants(doc)))):
+        if default and (claim or (items(doc.spec, "volumeClaimTemplates") and not any(_named_classes(doc)))):
             yield from _too_late(world, doc, ("spec",), default)
 
 
@@ -103,9 +102,8 @@ def _class_maker(world: ClusterContents, name: str) -> Doc | None:
     if name in world.named_in_values:
         return world.named_in_values[name]
     for release in world.releases:
-        if not tables.pattern("charts_without_storage").fullmatch(release.chart) and (
-            word in release.chart or release.local_chart
-        ):
+        may_store = not tables.pattern("charts_without_storage").fullmatch(release.chart)
+        if may_store and (word in release.chart or release.local_chart):
             return release.doc
     operators = (doc for doc in world.operated if re.search("Storage|Pool|Application", doc.kind))
     return next(iter(world.unseen("", name)), None) or next(operators, None)
@@ -161,9 +159,8 @@ def _behaviour(doc: Doc) -> dict[str, Any] | None:
     # A class with no provisioner is only a name that selects volumes made by hand.
     if doc.kind != "StorageClass" or text(doc.body, "provisioner") == "kubernetes.io/no-provisioner":
         return None
-    return tables.mapping("storage_class_defaults") | {
-        key: value for key, value in doc.body.items() if key != "metadata"
-    }
+    stated = {key: value for key, value in doc.body.items() if key != "metadata"}
+    return tables.mapping("storage_class_defaults") | stated
 
 
 def longhorn_nodes(world: ClusterContents) -> Iterator[Hit]:
@@ -189,20 +186,16 @@ def longhorn_taints(world: ClusterContents) -> Iterator[Hit]:
                 continue
             settings = {"global.tolerations": pods, "defaultSettings.taintToleration": managed}
             lacking = [
-                key for key, known in settings.items() if not any(_bears(each, taint) for each in known)
+                key for key, known in settings.items() if not any(_tolerates(each, taint) for each in known)
             ]
             if lacking:
                 # Nothing that needs a volume has to run on the control plane.
                 severity: Severity = "error" if taint in cluster.pool_taints else "warning"
                 sure = release.values_known and release.chart == "longhorn"
-                yield Hit(
-                    "longhorn-node",
-                    severity if sure else "unknown",
-                    release.doc,
-                    f"Longhorn cannot run on the nodes tainted {taint}, so no volume attaches there",
-                    f"Tolerate it in {' and '.join(lacking)}.",
-                    ("spec", "values"),
-                )
+                message = f"Longhorn cannot run on the nodes tainted {taint}, so no volume attaches there"
+                fix = f"Tolerate it in {' and '.join(lacking)}."
+                at = ("spec", "values")
+                yield Hit("longhorn-node", severity if sure else "unknown", release.doc, message, fix, at)
 
 
 def _taint(written: str) -> dict[str, str]:
@@ -211,7 +204,7 @@ def _taint(written: str) -> dict[str, str]:
     return {"key": key, "value": value, "effect": effect, "operator": "Equal" if equals else "Exists"}
 
 
-def _bears(toleration: Any, written: str) -> bool:
+def _tolerates(toleration: Any, written: str) -> bool:
     taint = _taint(written)
     if text(toleration, "effect") not in ("", taint["effect"]):
         return False

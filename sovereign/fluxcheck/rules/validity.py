@@ -8,10 +8,9 @@ from sovereign.fluxcheck import schemas, tables
 from sovereign.fluxcheck.manifests import text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.providers import CRD
 from sovereign.fluxcheck.schemas import Api
 from sovereign.fluxcheck.validation import Violation, violations
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
+from sovereign.fluxcheck.world import VERSION_LABEL, ClusterContents, Doc, Hit
 
 RULE = "invalid-object"
 
@@ -27,7 +26,6 @@ def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
     operator = world.every("fluxcd.controlplane.io", "FluxInstance") or any(
         each.chart in ("flux-operator", "flux-instance") for each in world.releases
     )
-    custom = {(text(doc.spec, "group"), text(doc.spec, "names", "kind")) for doc in world.every(*CRD)}
     for doc in world.docs:
         if not doc.applied or not schemas.is_built_in(doc.group):
             continue
@@ -36,7 +34,7 @@ def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
             # The Flux Operator adds its own kinds to those that an Alert or a Receiver may name.
             widened = operator and doc.kind in ("Alert", "Receiver")
             yield from (hit for hit in hits if not (widened and hit.field[-1] == "kind"))
-        elif (doc.group, doc.kind) not in custom:
+        elif (doc.group, doc.kind) not in world.definitions:
             yield from _judge(doc, kubernetes, kubernetes, release, release in releases)
 
 
@@ -45,8 +43,7 @@ def _flux_release(world: ClusterContents) -> str:
     if world.cluster.pins:
         return schemas.minor(pins.FLUX_OF_CHART.get(world.cluster.pins.flux_chart, ""))
     controller = world.get("apps", "Deployment", "flux-system", "kustomize-controller")
-    labels = ("metadata", "labels", "app.kubernetes.io/version")
-    return schemas.minor(text(controller.body, *labels)) if controller else ""
+    return schemas.minor(text(controller.body, *VERSION_LABEL)) if controller else ""
 
 
 def _judge(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> Iterator[Hit]:

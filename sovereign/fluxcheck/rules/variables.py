@@ -32,13 +32,6 @@ _ESCAPE = (
 )
 
 
-def _slots(world: ClusterContents, substituted: bool = True) -> Iterator[tuple[Unit, Doc, Slot, Any]]:
-    for unit in world.units:
-        for doc in unit.docs if unit.scope.active == substituted else ():
-            for slot, result in doc.slots:
-                yield unit, doc, slot, result
-
-
 def _once(hits: Iterator[Hit]) -> Iterator[Hit]:
     """A variable is reported at its first place in an object."""
     first: dict[tuple[Doc | None, str], Hit] = {}
@@ -50,7 +43,7 @@ def _once(hits: Iterator[Hit]) -> Iterator[Hit]:
 def unset(world: ClusterContents) -> Iterator[Hit]:
     return _once(
         _unset(world, unit, doc, slot, name)
-        for unit, doc, slot, _ in _slots(world)
+        for unit, doc, slot, _ in world.slots()
         for name, has_default in named(slot.source).items()
         if not has_default and name not in unit.scope.values
     )
@@ -86,46 +79,34 @@ def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
     Flux then leaves `${...}` unchanged. A script may rely on that, but a host name becomes invalid.
     """
     elsewhere = {name for unit in world.units for name in unit.scope.values}
-    for unit, doc, slot, _ in _slots(world, substituted=False):
+    for unit, doc, slot, _ in world.slots(substituted=False):
         field = dotted(slot.field)
         if doc.group == KUSTOMIZE and field.startswith("spec.patches"):
             continue
         invalid = tables.pattern("name_fields").fullmatch(field) or needs_number(field)
+        severity: Severity = "error" if invalid and not _is_helm_value(field) else "warning"
         # Few programs but Flux write a default in this way.
         for_flux = {each.name for each in placeholders(slot.source) if each.operator == ":="}
         script = re.search(r"\s", slot.source) or re.search(r"\.(args|command)\[|^spec\.values", field)
         for name in named(slot.source):
             if invalid or name in elsewhere or ((name.isupper() or name in for_flux) and not script):
-                yield Hit(
-                    "unset-variable",
-                    "error"
-                    if invalid and not tables.pattern("helm_value_fields").fullmatch(field)
-                    else "warning",
-                    doc,
-                    f"${{{name}}} stays as written, because {unit.doc} has no variables",
-                    f"Pass --set {name}=VALUE."
-                    if unit.doc.name == ENTRY
-                    else f"Give {unit.doc} a postBuild of its own: it inherits no variables.",
-                    slot.field,
-                    "${" + name,
-                    cause=f"{unit.doc} has no variables",
-                )
+                cause = f"{unit.doc} has no variables"
+                message = f"${{{name}}} stays as written, because {cause}"
+                fix = f"Give {unit.doc} a postBuild of its own: it inherits no variables."
+                if unit.doc.name == ENTRY:
+                    fix = f"Pass --set {name}=VALUE."
+                yield Hit("unset-variable", severity, doc, message, fix, slot.field, "${" + name, cause=cause)
 
 
 def malformed(world: ClusterContents) -> Iterator[Hit]:
-    for _, doc, slot, result in _slots(world):
+    for _, doc, slot, result in world.slots():
         if isinstance(result, Unbuildable):
             cause = str(result).rpartition(": ")[2]
             odd = re.search(r"(?<!\$)\$\{(?!#?\w+[}:=^,#%/])", slot.source)
-            yield Hit(
-                "build",
-                "error",
-                doc,
-                f"substitution fails at {dotted(slot.field)}: {cause}",
-                f"{_mending(slot.source)} {_ESCAPE % '...'}",
-                slot.field,
-                slot.source[odd.start() :].split()[0] if odd else "${",
-            )
+            message = f"substitution fails at {dotted(slot.field)}: {cause}"
+            fix = f"{_syntax_advice(slot.source)} {_ESCAPE % '...'}"
+            needle = slot.source[odd.start() :].split()[0] if odd else "${"
+            yield Hit("build", "error", doc, message, fix, slot.field, needle)
     for doc in (doc for doc in world.docs if doc.unit and doc.group == KUSTOMIZE):
         at = ("spec", "postBuild", "substitute")
         substituted = {slot.field for slot, _ in doc.slots}
@@ -141,7 +122,7 @@ def malformed(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit("build", "error", unit.doc, message, fix, ("spec", "postBuild"))
 
 
-def _mending(source: str) -> str:
+def _syntax_advice(source: str) -> str:
     if found := re.search(r"(?<!\$)\$\{(\w+)[-+?]", source):
         return f"A name has only letters, digits and _. For a default, write ${{{found[1]}:=value}}."
     for each in placeholders(source):
@@ -155,8 +136,8 @@ def _mending(source: str) -> str:
 def unused(world: ClusterContents) -> Iterator[Hit]:
     cluster = world.cluster
     declared = [unit for unit in world.units if not unit.doc.unit]
-    threaded = cluster.variables if world.stackless else [n for unit in declared for n in unit.scope.values]
-    used = {name for unit, _, slot, _ in _slots(world) if not unit.doc.unit for name in named(slot.source)}
+    given = cluster.variables if world.stackless else [n for unit in declared for n in unit.scope.values]
+    used = {name for unit, _, slot, _ in world.slots() if not unit.doc.unit for name in named(slot.source)}
     used |= {"SOVEREIGN_FQDN"} if world.stackless else set()  # It tells dead-overlay where to look.
     needed = MESH_VARIABLES if cluster.meshed and cluster.cilium_release else {}
     if needed:
@@ -166,7 +147,7 @@ def unused(world: ClusterContents) -> Iterator[Hit]:
         for content in (content for content in map(world.tree.read, files) if b"${CLUSTER_MESH_" in content):
             written = (value for body in mappings(content) for _, value in strings(body))
             used |= {name for value in written for name in named(value) if name in needed}
-    idle = [name for name in dict.fromkeys(threaded) if name not in used]
+    idle = [name for name in dict.fromkeys(given) if name not in used]
 
     # A path that does not exist consumes nothing.
     present = [unit for unit in declared if not unit.built or unit.built.read or unit.complete]
@@ -185,7 +166,7 @@ def unused(world: ClusterContents) -> Iterator[Hit]:
 
 
 def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
-    for unit, doc, slot, result in _slots(world):
+    for unit, doc, slot, result in world.slots():
         names = list(named(slot.source))
         if slot.place == "key" or not names or isinstance(result, Unbuildable) or is_unknown(result):
             continue
@@ -196,7 +177,7 @@ def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
 
 def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | None:
     field = dotted(slot.field)
-    free = tables.pattern("helm_value_fields").fullmatch(field)
+    free = _is_helm_value(field)
     identity = _IDENTITY.get(slot.field[-2:]) if free else None
     quote = (
         "Flux drops the quotes round a placeholder. To get text, add a variable QUOTE whose value is '\"', "
@@ -236,12 +217,14 @@ def needs_number(field: str) -> bool:
 
 def needs_text(doc: Doc, field: str) -> Severity | None:
     """Return how bad another type is in this field, or None if the field may take one."""
-    if tables.pattern("helm_value_fields").fullmatch(field) or not tables.pattern("text_fields").fullmatch(
-        field
-    ):
+    if _is_helm_value(field) or not tables.pattern("text_fields").fullmatch(field):
         return None
     # An operator's schema is not known here, so the name of its field is only a hint.
     return "error" if "metadata" in field.split(".") or not _is_custom(doc) else "warning"
+
+
+def _is_helm_value(field: str) -> bool:
+    return bool(tables.pattern("helm_value_fields").fullmatch(field))
 
 
 def _is_custom(doc: Doc) -> bool:

@@ -8,7 +8,7 @@ from sovereign import pins
 from sovereign.fluxcheck.manifests import Field, items, mappings, text
 from sovereign.fluxcheck.model import Pins, Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.world import SOURCE, ClusterContents, Doc, Hit, Release
+from sovereign.fluxcheck.world import SOURCE, VERSION_LABEL, ClusterContents, Doc, Hit, Release
 
 _EXACT = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?")
 
@@ -39,10 +39,9 @@ def _flux(world: ClusterContents, pinned: Pins) -> Iterator[Hit]:
     for doc in world.every(SOURCE, "OCIRepository"):
         if text(doc.spec, "url").endswith("/flux-manifests"):
             places.append((doc, ("spec", "ref", "semver" if text(doc.spec, "ref", "semver") else "tag")))
-    label = ("metadata", "labels", "app.kubernetes.io/version")
     for doc in world.every("apps", "Deployment"):
-        if doc.name == "kustomize-controller" and text(doc.body, *label):
-            places.append((doc, label))
+        if doc.name == "kustomize-controller" and text(doc.body, *VERSION_LABEL):
+            places.append((doc, VERSION_LABEL))
     flux = pins.FLUX_OF_CHART.get(pinned.flux_chart)
     for doc, at in places:
         if flux:
