@@ -2,7 +2,7 @@
 
 from sovereign.fluxcheck.engine import check
 from sovereign.fluxcheck.given import GivenVariables
-from sovereign.fluxcheck.model import RULES, ClusterInputs, Finding, Pins, Report
+from sovereign.fluxcheck.model import RULES, ClusterInputs, Report
 from sovereign.fluxcheck.stack import check_plan
 
-__all__ = ["RULES", "ClusterInputs", "Finding", "GivenVariables", "Pins", "Report", "check", "check_plan"]
+__all__ = ["RULES", "ClusterInputs", "GivenVariables", "Report", "check", "check_plan"]

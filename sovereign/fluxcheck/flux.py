@@ -16,10 +16,10 @@ import yaml
 from sovereign import tools
 from sovereign.errors import SovereignError
 from sovereign.fluxcheck import cache, limits
-from sovereign.fluxcheck.faults import explained
 from sovereign.fluxcheck.manifests import items, load, mappings, table, text
-from sovereign.fluxcheck.stage import Stage, Unbuildable, refuse_past_limits
+from sovereign.fluxcheck.staging import StagedFiles, Unbuildable, refuse_past_limits
 from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree, clamp
+from sovereign.fluxcheck.yaml_errors import explained
 
 BUILD_SECONDS = 300
 # The staged copy has no remote references. In case one is missed, this environment has no git to run, and its
@@ -48,7 +48,7 @@ class Built:
 
 def build(tree: Tree, spec: Mapping[str, Any]) -> Built:
     folder = tree.resolve(clamp(text(spec, "path")))
-    stage = Stage(tree)
+    stage = StagedFiles(tree)
     try:
         if folder not in tree.folders:
             message = f"the path {text(spec, 'path')} does not exist, or the source ignores it"
@@ -150,7 +150,7 @@ def _as_yaml(value: Any) -> bytes:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", written).encode(errors="replace")
 
 
-def _cached(stage: Stage, folder: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
+def _cached(stage: StagedFiles, folder: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
     entry = cache.build_entry(folder, spec, stage.contents)
     if entry and (bodies := cache.read(entry)) is not None:
         return bodies
@@ -179,7 +179,7 @@ def _build(directory: Path, folder: str, spec: dict[str, Any]) -> list[dict[str,
     return [body | {"kind": "Secret"} if body["kind"] == _DISGUISE else body for body in bodies]
 
 
-def _blamed(stage: Stage, said: str) -> str:
+def _blamed(stage: StagedFiles, said: str) -> str:
     """Return the last file that kustomize's message names unambiguously, or else the first kustomization."""
     for name in reversed(re.findall(r"[\w./-]+\.ya?ml", said)):
         if len(meant := [path for path in stage.read if f"/{path}".endswith("/" + clamp(name))]) == 1:

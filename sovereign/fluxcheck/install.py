@@ -8,17 +8,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc, reachable
 from sovereign.fluxcheck.manifests import Field, items, text
-from sovereign.fluxcheck.world import ClusterContents, Doc, reachable
 
 # A Kustomization or a HelmRelease is first applied and then ready. None is the time before Flux starts.
-Step = tuple[Literal["applied", "ready"], Doc] | None
+InstallStep = tuple[Literal["applied", "ready"], Doc] | None
 
 
 @dataclass(frozen=True)
-class Provider:
+class Creator:
+    """Something that creates a needed object, or may do so."""
+
     doc: Doc | None
-    step: Step
+    step: InstallStep
     """The step after which the object exists."""
     certainty: Literal["sure", "likely", "possible"] = "sure"
 
@@ -34,20 +36,20 @@ class Need:
     doc: Doc
     field: Field
     """These two give the place that names the object."""
-    providers: list[Provider]
+    creators: list[Creator]
 
 
 class Install:
-    def __init__(self, world: ClusterContents, needs: Iterable[Need]) -> None:
-        self._after = dict(_order(world))
-        self._needs: dict[Step, list[Need]] = {}
+    def __init__(self, cluster: ClusterContents, needs: Iterable[Need]) -> None:
+        self._after = dict(_order(cluster))
+        self._needs: dict[InstallStep, list[Need]] = {}
         for need in needs:
-            if need.providers:
+            if need.creators:
                 self._needs.setdefault(("applied", need.waiter), []).append(need)
-        self._done: set[Step] = {None}
+        self._done: set[InstallStep] = {None}
 
     def deadlocks(self) -> Iterator[Need]:
-        """Yield each need whose providers all wait for it, but not the needs that only queue behind one."""
+        """Yield each need whose creators all wait for it, but not the needs that only queue behind one."""
         while True:
             self._advance()
             unmet = (need for step in self._after if self._is_due(step) for need in self._unmet(step))
@@ -56,7 +58,7 @@ class Install:
             yield stuck
             self._needs["applied", stuck.waiter].remove(stuck)
 
-    def follows(self, step: Step, waiter: Doc) -> bool:
+    def follows(self, step: InstallStep, waiter: Doc) -> bool:
         """Whether parents and `dependsOn` alone put a step after the waiter."""
         return self._reaches(step, waiter, by_needs=False)
 
@@ -68,36 +70,36 @@ class Install:
                 if self._is_due(step) and not self._unmet(step):
                     self._done.add(step)
 
-    def _is_due(self, step: Step) -> bool:
+    def _is_due(self, step: InstallStep) -> bool:
         return step not in self._done and self._done.issuperset(self._after[step])
 
-    def _unmet(self, step: Step) -> list[Need]:
+    def _unmet(self, step: InstallStep) -> list[Need]:
         needs = self._needs.get(step, [])
-        return [need for need in needs if self._done.isdisjoint(each.step for each in need.providers)]
+        return [need for need in needs if self._done.isdisjoint(each.step for each in need.creators)]
 
     def _is_circular(self, need: Need) -> bool:
-        return all(self._reaches(each.step, need.waiter, by_needs=True) for each in need.providers)
+        return all(self._reaches(each.step, need.waiter, by_needs=True) for each in need.creators)
 
-    def _reaches(self, start: Step, waiter: Doc, by_needs: bool) -> bool:
-        def earlier(step: Step) -> Iterator[Step]:
+    def _reaches(self, start: InstallStep, waiter: Doc, by_needs: bool) -> bool:
+        def earlier(step: InstallStep) -> Iterator[InstallStep]:
             yield from self._after.get(step, ())
             if by_needs:
-                yield from (each.step for need in self._unmet(step) for each in need.providers)
+                yield from (each.step for need in self._unmet(step) for each in need.creators)
 
         return ("applied", waiter) in reachable(start, earlier)
 
 
-def applying(doc: Doc) -> Step:
+def applying(doc: Doc) -> InstallStep:
     """The step that puts an object into the cluster."""
     return ("applied", doc.unit.doc) if doc.unit else None
 
 
-def _order(world: ClusterContents) -> Iterator[tuple[Step, list[Step]]]:
+def _order(cluster: ClusterContents) -> Iterator[tuple[InstallStep, list[InstallStep]]]:
     """Yield each step with the steps that Flux takes before it."""
-    docs = dict.fromkeys(world.reconciled())
-    units = {unit.doc: unit for unit in world.units}
+    docs = dict.fromkeys(cluster.reconciled())
+    units = {unit.doc: unit for unit in cluster.units}
     for doc in docs:
-        before: list[Step] = [("ready", each) for each in world.dependencies(doc)]
+        before: list[InstallStep] = [("ready", each) for each in cluster.dependencies(doc)]
         yield ("applied", doc), [applying(doc), *before]
         if doc.spec.get("wait") and doc in units:
             watched = [each for each in units[doc].docs if each in docs]

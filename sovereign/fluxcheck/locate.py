@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import yaml
 
+from sovereign.fluxcheck.contents import Doc, Hit
 from sovereign.fluxcheck.manifests import Field, Loader, table
 from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree
-from sovereign.fluxcheck.world import Doc, Hit
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class ClusterInputs:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckFinding:
     rule: str
     severity: Severity
     message: str
@@ -89,10 +89,10 @@ class Finding:
 class Group:
     """The findings that have one cause. The first one speaks for all."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[CheckFinding, ...]
 
     @property
-    def first(self) -> Finding:
+    def first(self) -> CheckFinding:
         return self.findings[0]
 
     @property
@@ -111,14 +111,14 @@ class Group:
 
 @dataclass(frozen=True)
 class Report:
-    findings: tuple[Finding, ...]
+    findings: tuple[CheckFinding, ...]
     kustomizations: int
     objects: int
     silenced: int
 
     @property
     def groups(self) -> list[Group]:
-        causes: dict[object, list[Finding]] = {}
+        causes: dict[object, list[CheckFinding]] = {}
         for each in self.findings:
             cause = each.rule, each.severity, each.regions, each.cause or (each.message, each.fix)
             causes.setdefault(cause, []).append(each)

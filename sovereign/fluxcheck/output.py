@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sovereign.fluxcheck.model import FIRST_PLACES, SEVERITIES, Finding, Group, Report, Severity
+from sovereign.fluxcheck.model import FIRST_PLACES, SEVERITIES, CheckFinding, Group, Report, Severity
 
 _WORDS = ("rule", "severity", "message", "fix")
 _PLACE = ("file", "line", "object")
@@ -79,5 +79,5 @@ def _listed(report: Report, unknown: bool, each: bool) -> list[Group]:
     return [group for group in groups if unknown or group.first.severity != "unknown"]
 
 
-def _fields(finding: Finding, *names: str) -> dict[str, Any]:
+def _fields(finding: CheckFinding, *names: str) -> dict[str, Any]:
     return {name: getattr(finding, name) for name in names}

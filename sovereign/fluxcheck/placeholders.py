@@ -9,14 +9,14 @@ from typing import Any, Literal
 
 from sovereign.fluxcheck import flux, limits
 from sovereign.fluxcheck.manifests import Field, dig, table
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import DEFAULTS, placeholders
 
 NAME = re.compile(r"[_a-zA-Z][_a-zA-Z0-9]*")
 _UNKNOWN = "unknown-value-of-"
 _OPT_OUT = "kustomize.toolkit.fluxcd.io/substitute"
 
-Place = Literal["value", "item", "key"]
+SlotPlace = Literal["value", "item", "key"]
 
 
 def stand_in(name: str) -> str:
@@ -45,7 +45,7 @@ class Slot:
     """A string in an object that variable substitution changes."""
 
     field: Field
-    place: Place
+    place: SlotPlace
     source: str
 
 
@@ -73,7 +73,7 @@ def _collect(value: dict[str, Any] | list[Any], at: Field, found: list[Slot]) ->
             found.append(Slot((*at, key), "key", key))
 
 
-def filled(value: Any, field: Field, place: Place, result: Any) -> Any:
+def filled(value: Any, field: Field, place: SlotPlace, result: Any) -> Any:
     """Return a copy with one slot filled in. The original must not change, because regions share it."""
     copy, step = value.copy(), field[0]
     if field[1:]:
@@ -104,18 +104,18 @@ class Scope:
     def secrets_in(self, slot: Slot) -> list[str]:
         return [name for name in named(slot.source) if name in self.secrets]
 
-    def real_question(self, slot: Slot) -> "Question | None":
-        """Return the question with real values, if the slot has secret variables and all are known."""
+    def real_substitution(self, slot: Slot) -> "Substitution | None":
+        """Return the substitution with real values, if the slot has secret variables and all are known."""
         real = {name: self.secrets[name] for name in self.secrets_in(slot)}
         if not real or None in real.values():
             return None
-        variables = tuple((name, real.get(name, value)) for name, value in self.question(slot).variables)
-        return Question(slot.place, slot.source, variables)
+        variables = tuple((name, real.get(name, value)) for name, value in self.substitution(slot).variables)
+        return Substitution(slot.place, slot.source, variables)
 
-    def question(self, slot: Slot) -> "Question":
+    def substitution(self, slot: Slot) -> "Substitution":
         # An unset variable is reported once. It gets a stand-in value, so that the other rules report no
         # follow-up errors.
-        return Question(
+        return Substitution(
             slot.place,
             slot.source,
             tuple(
@@ -127,8 +127,10 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Question:
-    place: Place
+class Substitution:
+    """A text with the variables that it uses. Slots that agree in these share one result."""
+
+    place: SlotPlace
     source: str
     variables: tuple[tuple[str, str | None], ...] = dataclasses.field(repr=False)
 
@@ -139,47 +141,47 @@ class Question:
         return sum(len(values.get(each.name) or "") for each in placeholders(self.source))
 
 
-def answers(questions: Iterable[Question], secret: bool = False) -> dict[Question, Any]:
-    """Map each question to its substituted value, or to the `Unbuildable` error that it causes."""
+def results_of(substitutions: Iterable[Substitution], secret: bool = False) -> dict[Substitution, Any]:
+    """Map each substitution to its substituted value, or to the `Unbuildable` error that it causes."""
     most = (
         f"variables add more than {limits.SUBSTITUTED_BYTES // 1_000_000} MB, which is a limit of the check"
     )
-    results: dict[Question, Any] = dict.fromkeys(questions, Unbuildable("build", most))
-    if asked := [question for question in results if question.growth <= limits.SUBSTITUTED_BYTES]:
-        results.update(_answer(asked, secret))
+    results: dict[Substitution, Any] = dict.fromkeys(substitutions, Unbuildable("build", most))
+    if asked := [substitution for substitution in results if substitution.growth <= limits.SUBSTITUTED_BYTES]:
+        results.update(_run(asked, secret))
     return results
 
 
-def _answer(questions: list[Question], secret: bool) -> Iterator[tuple[Question, Any]]:
+def _run(substitutions: list[Substitution], secret: bool) -> Iterator[tuple[Substitution, Any]]:
     # Each value of a variable gets its own alias, so one run of Flux serves all Kustomizations and regions.
-    pairs = dict.fromkeys(pair for question in questions for pair in question.variables)
+    pairs = dict.fromkeys(pair for substitution in substitutions for pair in substitution.variables)
     aliases = {pair: f"v{number}" for number, pair in enumerate(pairs)}
     variables = {alias: value for (_, value), alias in aliases.items() if value is not None}
-    values = [_posed(question, aliases) for question in questions]
+    values = [_with_aliases(substitution, aliases) for substitution in substitutions]
     try:
         results = flux.substitute(values, variables, secret)
     except Unbuildable as failure:
         # Flux stops at the first error and does not say where it is, so each half is tried separately.
-        if middle := len(questions) // 2:
-            yield from _answer(questions[:middle], secret)
-            yield from _answer(questions[middle:], secret)
+        if middle := len(substitutions) // 2:
+            yield from _run(substitutions[:middle], secret)
+            yield from _run(substitutions[middle:], secret)
         else:
-            yield questions[0], failure
+            yield substitutions[0], failure
         return
-    for question, result in zip(questions, results, strict=True):
-        if question.place != "value":
-            result = dig(result, 0) if question.place == "item" else next(iter(table(result)), "")
-        hidden = [name for name, value in question.variables if is_unknown(value)]
+    for substitution, result in zip(substitutions, results, strict=True):
+        if substitution.place != "value":
+            result = dig(result, 0) if substitution.place == "item" else next(iter(table(result)), "")
+        hidden = [name for name, value in substitution.variables if is_unknown(value)]
         # `${NAME:0:3}` shortens a stand-in so that it is no longer recognised as one.
-        yield question, stand_in(hidden[0]) if hidden and not is_unknown(result) else result
+        yield substitution, stand_in(hidden[0]) if hidden and not is_unknown(result) else result
 
 
-def _posed(question: Question, aliases: Mapping[tuple[str, str | None], str]) -> Any:
-    names = {name: aliases[name, value] for name, value in question.variables}
+def _with_aliases(substitution: Substitution, aliases: Mapping[tuple[str, str | None], str]) -> Any:
+    names = {name: aliases[name, value] for name, value in substitution.variables}
     parts, at = [], 0
-    for each in placeholders(question.source):
-        parts += [question.source[at : each.name_at], names.get(each.name, each.name)]
+    for each in placeholders(substitution.source):
+        parts += [substitution.source[at : each.name_at], names.get(each.name, each.name)]
         at = each.name_at + len(each.name)
-    source = "".join(parts) + question.source[at:]
+    source = "".join(parts) + substitution.source[at:]
     # The same text parses differently as a value, an item and a key.
-    return {"value": source, "item": [source], "key": {source: ""}}[question.place]
+    return {"value": source, "item": [source], "key": {source: ""}}[substitution.place]

@@ -5,23 +5,23 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc
 from sovereign.fluxcheck.given import GivenVariables
 from sovereign.fluxcheck.manifests import Field, dig, items, table, text
 from sovereign.fluxcheck.placeholders import Scope, Slot, is_unknown, stand_in
 from sovereign.fluxcheck.sources import BOOTSTRAP
-from sovereign.fluxcheck.world import ClusterContents, Doc
 
 
-def all_sources(world: ClusterContents, doc: Doc, given: GivenVariables) -> Iterator[tuple[str, str, str]]:
+def all_sources(cluster: ClusterContents, doc: Doc, given: GivenVariables) -> Iterator[tuple[str, str, str]]:
     """Yield the sources that something outside the repository adds, and then the Kustomization's own."""
     for kind, _, name in (source.partition("/") for source in given.substitute_from):
         # Whatever adds the source to a Kustomization must also copy it to the Kustomization's namespace.
-        yield kind, doc.namespace if world.get("", kind, doc.namespace, name) else BOOTSTRAP, name
+        yield kind, doc.namespace if cluster.get("", kind, doc.namespace, name) else BOOTSTRAP, name
     for reference in items(doc.spec, "postBuild", "substituteFrom"):
         yield text(reference, "kind"), doc.namespace, text(reference, "name")
 
 
-def scope(world: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariables) -> Scope:
+def scope(cluster: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariables) -> Scope:
     """Collect a Kustomization's variables.
 
     `own` holds the objects that it builds. A repository often keeps the variables among them.
@@ -37,10 +37,10 @@ def scope(world: ClusterContents, doc: Doc, own: list[Doc], given: GivenVariable
             values[name] = stand_in(name) if hidden else _as_text(value)
             secrets.pop(name, None)
             if hidden or _secret_slot(holder, (*at, key)):
-                secrets[name] = _real(world, holder, (*at, key), given)
+                secrets[name] = _real(cluster, holder, (*at, key), given)
 
-    for kind, namespace, name in dict.fromkeys(all_sources(world, doc, given)):
-        holder = world.get("", kind, namespace, name) or _written(world, own, kind, namespace, name)
+    for kind, namespace, name in dict.fromkeys(all_sources(cluster, doc, given)):
+        holder = cluster.get("", kind, namespace, name) or _written(cluster, own, kind, namespace, name)
         if not holder:
             unread.append(f"{kind}/{namespace}/{name}")
             continue
@@ -58,11 +58,11 @@ def _secret_slot(holder: Doc, at: Field) -> Slot | None:
     return next((slot for slot in slots if holder.unit and holder.unit.scope.secrets_in(slot)), None)
 
 
-def _real(world: ClusterContents, holder: Doc, at: Field, given: GivenVariables) -> str | None:
+def _real(cluster: ClusterContents, holder: Doc, at: Field, given: GivenVariables) -> str | None:
     """Return the real value of a secret variable, or None if the check cannot know it."""
     if not holder.unit:
         # A Secret in a file that nothing applies is often only an example, so it is not looked up.
-        return given.secrets.get((world.cluster.name, holder.namespace, holder.name, str(at[-1])))
+        return given.secrets.get((cluster.inputs.name, holder.namespace, holder.name, str(at[-1])))
     slot = _secret_slot(holder, at)
     value = holder.unit.scope.real_results.get(slot) if slot else dig(holder.body, *at)
     if "sops" in holder.body or not isinstance(value, str) or is_unknown(value) or "${" in value:
@@ -75,7 +75,7 @@ def _real(world: ClusterContents, holder: Doc, at: Field, given: GivenVariables)
     return None if "**SOPS**" in real or real.startswith("ENC[") else real
 
 
-def _written(world: ClusterContents, own: list[Doc], kind: str, namespace: str, name: str) -> Doc | None:
+def _written(cluster: ClusterContents, own: list[Doc], kind: str, namespace: str, name: str) -> Doc | None:
     """Find a ConfigMap or Secret of variables that is applied by hand before Flux starts.
 
     It is taken from `own`, or else from the repository if exactly one object there matches.
@@ -85,7 +85,7 @@ def _written(world: ClusterContents, own: list[Doc], kind: str, namespace: str, 
             return doc
     if is_unknown(name):
         return None
-    found = [Doc(body, path) for path, body in world.tree.search(kind, name)]
+    found = [Doc(body, path) for path, body in cluster.tree.search(kind, name)]
     found = [doc for doc in found if doc.namespace == namespace] or [d for d in found if not d.namespace]
     return found[0] if len(found) == 1 else None
 

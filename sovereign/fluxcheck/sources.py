@@ -5,10 +5,10 @@ import re
 from functools import cached_property
 from typing import Any
 
+from sovereign.fluxcheck.contents import KUSTOMIZE, SOURCE, ClusterContents, Doc
 from sovereign.fluxcheck.manifests import items, text
 from sovereign.fluxcheck.placeholders import is_unknown
 from sovereign.fluxcheck.tree import Tree
-from sovereign.fluxcheck.world import KUSTOMIZE, SOURCE, ClusterContents, Doc
 
 # What `flux bootstrap` and the Flux Operator call the source, its Secret and the first Kustomization.
 BOOTSTRAP = "flux-system"
@@ -28,48 +28,48 @@ class Sources:
             self._trees[key] = tree
         return self._trees[key]
 
-    def settled(self, world: ClusterContents, doc: Doc) -> bool:
+    def settled(self, cluster: ClusterContents, doc: Doc) -> bool:
         """Whether the result of `tree` is final, so that building more Kustomizations cannot change it."""
         reference = doc.source_ref
-        bootstrap = world.stackless and text(reference, "name") == BOOTSTRAP
-        return bool(bootstrap or world.source(doc, reference) or _generator(world, doc, reference))
+        bootstrap = cluster.stackless and text(reference, "name") == BOOTSTRAP
+        return bool(bootstrap or cluster.source(doc, reference) or _generator(cluster, doc, reference))
 
-    def tree(self, world: ClusterContents, doc: Doc, reference: Any) -> Tree | None:
+    def tree(self, cluster: ClusterContents, doc: Doc, reference: Any) -> Tree | None:
         """Return the files of a `sourceRef`, or None if they are not in this repository."""
-        if generated := _generator(world, doc, reference):
+        if generated := _generator(cluster, doc, reference):
             generator, copies = generated
             aliases = {text(copy, "from").partition("/")[0] for copy in copies}
             used = [each for each in items(generator.spec, "sources") if f"@{text(each, 'alias')}" in aliases]
             # Merging and extracting are not reproduced here.
             plain = all(text(copy, "strategy") in ("", "Overwrite") for copy in copies)
-            if plain and used and all(self._is_local(world, generator, each) for each in used):
-                return self.artifact(_ignore(world.source(generator, used[0])), copies)
-        elif self._is_local(world, doc, reference):
-            return self.artifact(_ignore(world.source(doc, reference)))
+            if plain and used and all(self._is_local(cluster, generator, each) for each in used):
+                return self.artifact(_ignore(cluster.source(generator, used[0])), copies)
+        elif self._is_local(cluster, doc, reference):
+            return self.artifact(_ignore(cluster.source(doc, reference)))
         return None
 
-    def is_this_repository(self, world: ClusterContents, url: str) -> bool:
-        own = [text(doc.spec, "url") for doc in _own_sources(world)]
+    def is_this_repository(self, cluster: ClusterContents, url: str) -> bool:
+        own = [text(doc.spec, "url") for doc in _own_sources(cluster)]
         return _address(url) in map(_address, own + self._remotes)
 
-    def _is_local(self, world: ClusterContents, doc: Doc, reference: Any) -> bool:
-        source = world.source(doc, reference)
+    def _is_local(self, cluster: ClusterContents, doc: Doc, reference: Any) -> bool:
+        source = cluster.source(doc, reference)
         if source and (source.spec.get("include") or source.spec.get("recurseSubmodules")):
             return False
-        if source and (own := _own_sources(world)):
+        if source and (own := _own_sources(cluster)):
             return any(_revision(source) == _revision(each) for each in own)
-        if not world.stackless or text(reference, "kind") == "ExternalArtifact":
+        if not cluster.stackless or text(reference, "kind") == "ExternalArtifact":
             return False
         if text(reference, "kind") == "GitRepository" and doc.target(reference) == (BOOTSTRAP, BOOTSTRAP):
             return True
-        if source and self.is_this_repository(world, text(source.spec, "url")):
+        if source and self.is_this_repository(cluster, text(source.spec, "url")):
             return True
         if source and self._is_foreign(source):
             return False
         # Nothing says where the source leads. It counts as this repository if most of its paths exist here.
-        every = world.every(KUSTOMIZE, "Kustomization")
+        every = cluster.every(KUSTOMIZE, "Kustomization")
         paths = {each.path for each in every if each.target(each.source_ref) == doc.target(reference)}
-        handmade = not source and text(reference, "kind") == "GitRepository" and not world.gaps
+        handmade = not source and text(reference, "kind") == "GitRepository" and not cluster.gaps
         telling = paths - {""}
         return handmade or 2 * sum(path in self.repository.folders for path in telling) > len(telling)
 
@@ -90,10 +90,10 @@ class Sources:
         return re.findall(r"url = (\S+)", config.read_text(errors="replace")) if config.is_file() else []
 
 
-def _own_sources(world: ClusterContents) -> list[Doc]:
+def _own_sources(cluster: ClusterContents) -> list[Doc]:
     """The Git sources that Flux starts from."""
-    every = world.every(SOURCE, "GitRepository")
-    if world.stackless:
+    every = cluster.every(SOURCE, "GitRepository")
+    if cluster.stackless:
         return [doc for doc in every if (doc.namespace, doc.name) == (BOOTSTRAP, BOOTSTRAP)]
     return [doc for doc in every if not doc.unit]
 
@@ -110,9 +110,9 @@ def _ignore(source: Doc | None) -> str:
     return text(source.spec, "ignore") if source else ""
 
 
-def _generator(world: ClusterContents, doc: Doc, reference: Any) -> tuple[Doc, list[Any]] | None:
+def _generator(cluster: ClusterContents, doc: Doc, reference: Any) -> tuple[Doc, list[Any]] | None:
     if text(reference, "kind") == "ExternalArtifact":
-        for generator in world.every("source.extensions.fluxcd.io", "ArtifactGenerator"):
+        for generator in cluster.every("source.extensions.fluxcd.io", "ArtifactGenerator"):
             for artifact in items(generator.spec, "artifacts"):
                 if generator.target(artifact) == doc.target(reference):
                     return generator, items(artifact, "copy")

@@ -12,27 +12,27 @@ from typing import Any
 
 from sovereign.errors import InputError
 from sovereign.fluxcheck import flux, limits, tables
+from sovereign.fluxcheck.contents import ARGO, ENTRY, KUSTOMIZE, ClusterContents, Doc, Unit
 from sovereign.fluxcheck.given import GivenVariables
 from sovereign.fluxcheck.manifests import dig, items, table, text
 from sovereign.fluxcheck.model import ClusterInputs
-from sovereign.fluxcheck.placeholders import Question, answers, filled, is_unknown, shown, slots
+from sovereign.fluxcheck.placeholders import Substitution, filled, is_unknown, results_of, shown, slots
 from sovereign.fluxcheck.scopes import all_sources, scope
 from sovereign.fluxcheck.sources import BOOTSTRAP, Sources
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.tree import Tree, clamp
-from sovereign.fluxcheck.world import ARGO, ENTRY, KUSTOMIZE, ClusterContents, Doc, Unit
 from sovereign.merging import merge
 
 
 @dataclass
 class _Progress:
-    world: ClusterContents
+    cluster: ClusterContents
     unbuilt: list[Unit] = field(default_factory=list)
     unfilled: list[Unit] = field(default_factory=list)
     followed: set[tuple[str, str]] = field(default_factory=set)
 
     def add(self, doc: Doc) -> None:
-        self.world.add(doc)
+        self.cluster.add(doc)
         if _is_kustomization(doc) and (doc.namespace, doc.name) not in self.followed:
             self.followed.add((doc.namespace, doc.name))
             _refuse_endless(doc, len(self.followed))
@@ -46,22 +46,22 @@ class Walk:
         self._pool = pool
         self._builds: dict[tuple[Tree, str], Future[flux.Built]] = {}
 
-    def worlds(self, clusters: Sequence[ClusterInputs]) -> list[ClusterContents]:
-        every = [self._start(cluster) for cluster in clusters]
+    def contents(self, clusters: Sequence[ClusterInputs]) -> list[ClusterContents]:
+        every = [self._start(inputs) for inputs in clusters]
         while any(progress.unbuilt or progress.unfilled for progress in every):
             self._build([(progress, unit) for progress in every for unit in self._buildable(progress)])
             self._fill([(progress, unit) for progress in every for unit in self._fillable(progress)])
         for progress in every:
-            self._follow_applications(progress.world)
-        return [progress.world for progress in every]
+            self._follow_applications(progress.cluster)
+        return [progress.cluster for progress in every]
 
-    def _start(self, cluster: ClusterInputs) -> _Progress:
-        progress = _Progress(ClusterContents(cluster, self._sources.repository))
-        for body in cluster.objects if cluster.entry is None else [self._entry(cluster, cluster.entry)]:
+    def _start(self, inputs: ClusterInputs) -> _Progress:
+        progress = _Progress(ClusterContents(inputs, self._sources.repository))
+        for body in inputs.objects if inputs.entry is None else [self._entry(inputs, inputs.entry)]:
             progress.add(Doc(dict(body)))
         return progress
 
-    def _entry(self, cluster: ClusterInputs, path: str) -> dict[str, Any]:
+    def _entry(self, inputs: ClusterInputs, path: str) -> dict[str, Any]:
         """Return the Kustomization that applies the entry path: the repository's own, or a default one."""
         tree = self._sources.artifact()
         if tree.resolve(clamp(path)) not in tree.folders or ".." in posixpath.normpath(path).split("/"):
@@ -79,7 +79,7 @@ class Walk:
                 entry = body if same_source and clamp(path) else entry
         if entry["metadata"]["name"] != ENTRY and not dig(entry, "spec", "postBuild"):
             return entry
-        over = {"spec": {"postBuild": {"substitute": dict(cluster.variables)}}}
+        over = {"spec": {"postBuild": {"substitute": dict(inputs.variables)}}}
         return merge(entry, over)
 
     def _submit(self, tree: Tree, spec: dict[str, Any]) -> Future[flux.Built]:
@@ -90,7 +90,7 @@ class Walk:
         return self._builds[key]
 
     def _buildable(self, progress: _Progress) -> list[Unit]:
-        ready = [unit for unit in progress.unbuilt if self._sources.settled(progress.world, unit.doc)]
+        ready = [unit for unit in progress.unbuilt if self._sources.settled(progress.cluster, unit.doc)]
         if not ready and not progress.unfilled:
             ready = progress.unbuilt
         progress.unbuilt = _without(progress.unbuilt, ready)
@@ -99,7 +99,7 @@ class Walk:
     def _build(self, work: list[tuple[_Progress, Unit]]) -> None:
         running = []
         for progress, unit in work:
-            tree = self._sources.tree(progress.world, unit.doc, unit.doc.source_ref)
+            tree = self._sources.tree(progress.cluster, unit.doc, unit.doc.source_ref)
             if tree and not is_unknown(unit.doc.spec.get("path"), unit.doc.spec.get("components")):
                 running.append((unit, tree, self._submit(tree, unit.doc.spec)))
         for unit, tree, build in running:
@@ -107,10 +107,10 @@ class Walk:
             unit.docs = [Doc(body, file, unit) for file, body in unit.built.objects]
             self._start_early(tree, unit)
         for progress, unit in work:
-            progress.world.units.append(unit)
+            progress.cluster.units.append(unit)
             progress.unfilled.append(unit)
             if not unit.complete:
-                progress.world.gaps.append(unit)
+                progress.cluster.gaps.append(unit)
 
     def _start_early(self, tree: Tree, parent: Unit) -> None:
         """Start the builds of child Kustomizations that use no variable in their build settings.
@@ -133,8 +133,8 @@ class Walk:
         missing = {
             unit: {
                 each
-                for each in all_sources(progress.world, unit.doc, self._given)
-                if not progress.world.get("", *each)
+                for each in all_sources(progress.cluster, unit.doc, self._given)
+                if not progress.cluster.get("", *each)
             }
             for unit in progress.unfilled
         }
@@ -150,11 +150,11 @@ class Walk:
 
     def _fill(self, work: list[tuple[_Progress, Unit]]) -> None:
         for progress, unit in work:
-            unit.scope = scope(progress.world, unit.doc, unit.docs, self._given)
+            unit.scope = scope(progress.cluster, unit.doc, unit.docs, self._given)
             for doc in unit.docs:
                 doc.slots = [(slot, slot.source) for slot in slots(doc.body)]
-        results = answers(
-            unit.scope.question(slot)
+        results = results_of(
+            unit.scope.substitution(slot)
             for _, unit in work
             if unit.scope.active
             for doc in unit.docs
@@ -167,19 +167,19 @@ class Walk:
             for doc in unit.docs:
                 progress.add(doc)
 
-    def _follow_applications(self, world: ClusterContents) -> None:
+    def _follow_applications(self, cluster: ClusterContents) -> None:
         """Argo CD's folders are built too, for the rules about how it applies them."""
         tree = self._sources.artifact()
         running = []
-        for doc in world.every(ARGO, "Application"):
+        for doc in cluster.every(ARGO, "Application"):
             for source in items(doc.spec, "sources") or [table(doc.spec, "source")]:
                 folder = clamp(text(source, "path"))
-                ours = world.stackless or self._sources.is_this_repository(world, text(source, "repoURL"))
+                ours = cluster.stackless or self._sources.is_this_repository(cluster, text(source, "repoURL"))
                 here = text(source, "path") and folder in tree.folders
                 if ours and here and posixpath.join(folder, "Chart.yaml") not in tree.files:
                     running.append((doc, source, folder, self._submit(tree, {"path": folder})))
                 elif not text(source, "ref"):
-                    world.argo.append(Unit(doc))
+                    cluster.argo.append(Unit(doc))
         for doc, source, folder, build in running:
             unit = Unit(doc, build.result())
             deep = tree.kustomization(folder) or dig(source, "directory", "recurse")
@@ -187,7 +187,7 @@ class Walk:
             unit.docs = [
                 Doc(body, at, unit) for at, body in objects if deep or posixpath.dirname(at) == folder
             ]
-            world.argo.append(unit)
+            cluster.argo.append(unit)
 
 
 def _refuse_endless(doc: Doc, count: int) -> None:
@@ -211,19 +211,19 @@ def _refuse_endless(doc: Doc, count: int) -> None:
 def _try_secrets(units: list[Unit]) -> None:
     """Substitute once more, with the real values of secret variables. The objects keep their stand-ins."""
     asked = [
-        (unit.scope, slot, question)
+        (unit.scope, slot, substitution)
         for unit in units
         for doc in unit.docs
         for slot, _ in doc.slots
-        if (question := unit.scope.real_question(slot))
+        if (substitution := unit.scope.real_substitution(slot))
     ]
-    results = answers((question for _, _, question in asked), secret=True)
-    for variables, slot, question in asked:
-        variables.real_results[slot] = results[question]
+    results = results_of((substitution for _, _, substitution in asked), secret=True)
+    for variables, slot, substitution in asked:
+        variables.real_results[slot] = results[substitution]
 
 
-def _filled(unit: Unit, doc: Doc, answered: dict[Question, Any]) -> Doc:
-    results = [(slot, answered[unit.scope.question(slot)]) for slot, _ in doc.slots]
+def _filled(unit: Unit, doc: Doc, known: dict[Substitution, Any]) -> Doc:
+    results = [(slot, known[unit.scope.substitution(slot)]) for slot, _ in doc.slots]
     body = doc.body
     for slot, result in results:
         if not isinstance(result, Unbuildable):

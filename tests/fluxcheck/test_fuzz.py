@@ -7,8 +7,8 @@ from contextlib import suppress
 import yaml
 
 from sovereign.fluxcheck import manifests
-from sovereign.fluxcheck.placeholders import Scope, Slot, _posed, named
-from sovereign.fluxcheck.stage import REMOTE, Stage, Unbuildable
+from sovereign.fluxcheck.placeholders import Scope, Slot, _with_aliases, named
+from sovereign.fluxcheck.staging import REMOTE, StagedFiles, Unbuildable
 from sovereign.fluxcheck.syntax import placeholders
 from sovereign.fluxcheck.tree import Tree
 from tests.fluxcheck.repos import write
@@ -45,8 +45,8 @@ def test_placeholders_are_found_where_they_are_and_renamed_without_other_changes
     for text in texts([*"$${}}:=-+?#%/^,\\ \né", "${", "${A", "${B}"], 5000):
         assert all(text.startswith(each.name, each.name_at) for each in placeholders(text))
         assert set(named(text)) == {each.name for each in placeholders(text)}
-        question = Scope({"A": "a"}).question(Slot(("a",), "value", text))
-        assert _posed(question, {pair: pair[0] for pair in question.variables}) == text
+        question = Scope({"A": "a"}).substitution(Slot(("a",), "value", text))
+        assert _with_aliases(question, {pair: pair[0] for pair in question.variables}) == text
 
 
 def test_any_ignore_file_is_read(tmp_path):
@@ -102,7 +102,7 @@ def test_staging_stays_inside_the_repository_and_keeps_no_remote_base(tmp_path):
         files = {
             name: body(2) for name in ("kit/kustomization.yaml", "kit/b/kustomization.yaml", "kit/a.yaml")
         }
-        stage = Stage(Tree.of(write(tmp_path, files)))
+        stage = StagedFiles(Tree.of(write(tmp_path, files)))
         with suppress(Unbuildable):
             stage.add_root("kit", [])
             stage.check_limits()

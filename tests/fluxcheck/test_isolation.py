@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from sovereign.fluxcheck import flux
-from sovereign.fluxcheck.stage import Stage, Unbuildable
+from sovereign.fluxcheck.staging import StagedFiles, Unbuildable
 from sovereign.fluxcheck.tree import Tree
 from tests.fluxcheck.repos import check, config_map, ingress, kinds, kustomization, write
 
@@ -61,7 +61,7 @@ def test_remote_references_are_unknown_and_the_rest_is_checked(tmp_path, server)
     ["github.com/a/b//c?ref=v1", "git@example.com:a/b", "ssh://example.com/a", "git::https://example.com/a"],
 )
 def test_a_git_base_never_reaches_the_private_copy(tmp_path, base):
-    stage = Stage(Tree.of(write(tmp_path, {"kustomization.yaml": {"resources": [base]}})))
+    stage = StagedFiles(Tree.of(write(tmp_path, {"kustomization.yaml": {"resources": [base]}})))
     stage.add_root("", [])
     assert stage.left_out == [("kustomization.yaml", base)]
     assert base.encode() not in stage.contents["kustomization.yaml"]

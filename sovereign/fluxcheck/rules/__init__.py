@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sovereign.fluxcheck.contents import ClusterContents, Hit
 from sovereign.fluxcheck.rules import (
     applying,
     balancers,
@@ -17,7 +18,6 @@ from sovereign.fluxcheck.rules import (
     variables,
     versions,
 )
-from sovereign.fluxcheck.world import ClusterContents, Hit
 
 _RULES = (
     dependency.builds,
@@ -56,9 +56,9 @@ _RULES = (
 )
 
 
-def hits(world: ClusterContents) -> Iterator[Hit]:
+def hits(cluster: ClusterContents) -> Iterator[Hit]:
     """Run every rule, and leave out each hit whose cause another rule explains better."""
-    found = [hit for rule in _RULES for hit in rule(world)]
+    found = [hit for rule in _RULES for hit in rule(cluster)]
     errors = [hit for hit in found if hit.severity == "error"]
     strays = {hit.doc for hit in errors if hit.rule == owners.RULE}
     explained = {(hit.doc, hit.field) for hit in errors if hit.rule != validity.RULE}

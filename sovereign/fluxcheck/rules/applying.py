@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sovereign.fluxcheck import tables
+from sovereign.fluxcheck.contents import ARGO, ClusterContents, Doc, Hit
 from sovereign.fluxcheck.manifests import Field, dig, items, text
 from sovereign.fluxcheck.model import IGNORE_ANNOTATION, Severity
-from sovereign.fluxcheck.world import ARGO, ClusterContents, Doc, Hit
 
 ANNOTATION_LIMIT = 262_144
 
@@ -16,20 +16,20 @@ _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 _OPTIONS_AT = ("spec", "syncPolicy", "syncOptions")
 
 
-def _everything(world: ClusterContents) -> list[Doc]:
-    return world.docs + [doc for unit in world.argo for doc in unit.docs]
+def _everything(cluster: ClusterContents) -> list[Doc]:
+    return cluster.docs + [doc for unit in cluster.argo for doc in unit.docs]
 
 
-def unbounded_jobs(world: ClusterContents) -> Iterator[Hit]:
-    for doc in _everything(world):
+def unbounded_jobs(cluster: ClusterContents) -> Iterator[Hit]:
+    for doc in _everything(cluster):
         hook = any(doc.annotations.get(key) not in (None, "Skip") for key in tables.names("hook_annotations"))
         if (doc.group, doc.kind) == ("batch", "Job") and hook:
             pod = dig(doc.spec, "template", "spec", "activeDeadlineSeconds")
             if not doc.spec.get("activeDeadlineSeconds") and not pod:
                 yield _no_deadline("error", doc, ("spec",))
-    for release in world.releases:
-        for path in world.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
-            for template in world.tree.text(path).split("\n---"):
+    for release in cluster.releases:
+        for path in cluster.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
+            for template in cluster.tree.text(path).split("\n---"):
                 job = re.search(r"^kind: Job\b", template, re.MULTILINE) and "helm.sh/hook" in template
                 # A template is not rendered here, and may be switched off by a value.
                 if job and "activeDeadlineSeconds" not in template and IGNORE_ANNOTATION not in template:
@@ -53,8 +53,8 @@ def _whole(options: dict[str, str]) -> bool:
     return "true" in (options.get("ServerSideApply"), options.get("Replace"))
 
 
-def oversized(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.argo:
+def oversized(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit in cluster.argo:
         fix = f"Add ServerSideApply=true to syncPolicy.syncOptions of {unit.doc}."
         if not unit.complete and not _whole(_options(unit.doc)):
             message = "it applies client-side, and the size of its objects is not known"
@@ -70,22 +70,22 @@ def _is_server_side(options: dict[str, str]) -> bool:
     return options.get("ServerSideApply") == "true" and options.get("Replace") != "true"
 
 
-def forced(world: ClusterContents) -> Iterator[Hit]:
+def forced(cluster: ClusterContents) -> Iterator[Hit]:
     message = "a server-side apply cannot be forced: kubectl refuses --force with --server-side"
-    for doc in world.every(ARGO, "Application"):
+    for doc in cluster.every(ARGO, "Application"):
         options = _options(doc)
         strategy = dig(doc.body, "operation", "sync", "syncStrategy")
         by_strategy = dig(strategy, "apply", "force") or dig(strategy, "hook", "force")
         if _is_server_side(options) and (options.get("Force") == "true" or by_strategy):
             yield Hit("oversized-apply", "error", doc, message, "Remove the force option.", _OPTIONS_AT)
-    for unit in world.argo:
+    for unit in cluster.argo:
         for doc in unit.docs:
             options = _options(unit.doc, doc)
             both = _is_server_side(options) and options.get("Force") == "true"
             if both and _SYNC_OPTIONS in doc.annotations:
                 note = ("metadata", "annotations", _SYNC_OPTIONS)
                 yield Hit("oversized-apply", "error", doc, message, "Remove Force=true.", note)
-    for doc in _everything(world):
+    for doc in _everything(cluster):
         for at, value in doc.strings if doc.kind in ("Job", "CronJob") else ():
             for command in re.split(r"[\n;&|]", value.replace("\\\n", " ")):
                 if {"apply", "--server-side", "--force"} <= set(command.replace("=true", "").split()):

@@ -4,15 +4,15 @@ import base64
 import difflib
 from collections.abc import Iterator
 
-from sovereign.fluxcheck.install import Install, Need, Provider
+from sovereign.fluxcheck.contents import ENTRY, HELM, ClusterContents, Doc, Hit
+from sovereign.fluxcheck.creators import Creators
+from sovereign.fluxcheck.install import Creator, Install, Need
 from sovereign.fluxcheck.manifests import dig, select, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.needs import CUSTOM_KIND, Needs
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.providers import Providers
 from sovereign.fluxcheck.rules.dependency import secret_advice
 from sovereign.fluxcheck.sources import BOOTSTRAP
-from sovereign.fluxcheck.world import ENTRY, HELM, ClusterContents, Doc, Hit
 
 RULE = "first-install"
 
@@ -20,36 +20,35 @@ RULE = "first-install"
 _MASKS = ("**SOPS**", base64.b64encode(b"**SOPS**").decode())
 
 
-def unmet_needs(world: ClusterContents) -> Iterator[Hit]:
-    providers = Providers(world)
-    finder = Needs(world, providers)
+def unmet_needs(cluster: ClusterContents) -> Iterator[Hit]:
+    creators = Creators(cluster)
+    finder = Needs(cluster, creators)
     needs = list(finder)
-    install = Install(world, needs)
+    install = Install(cluster, needs)
     deadlocks = set(install.deadlocks())
     doubted = set()
     for need in needs:
-        if world.stackless and need.name == BOOTSTRAP:
+        if cluster.stackless and need.name == BOOTSTRAP:
             continue
-        timely = (each for each in need.providers if not install.follows(each.step, need.waiter))
-        if need in deadlocks or not need.providers:
-            yield _unmet(world, providers, need)
+        timely = (each for each in need.creators if not install.follows(each.step, need.waiter))
+        if need in deadlocks or not need.creators:
+            yield _unmet(cluster, creators, need)
         elif any(
-            each.certainty == "sure" and not install.follows(each.step, need.waiter)
-            for each in need.providers
+            each.certainty == "sure" and not install.follows(each.step, need.waiter) for each in need.creators
         ):
             continue
         elif (key := (need.kind, need.namespace, need.name)) not in doubted and (guess := next(timely, None)):
             doubted.add(key)
-            yield _doubt(world, providers, need, guess)
-    yield from _without_namespace(world, finder)
+            yield _uncertain(cluster, creators, need, guess)
+    yield from _without_namespace(cluster, finder)
 
 
-def _unmet(world: ClusterContents, providers: Providers, need: Need) -> Hit:
+def _unmet(cluster: ClusterContents, creators: Creators, need: Need) -> Hit:
     severity: Severity = "error"
-    message, fix = f"nothing creates {_wanted(need)}", _advice(world, providers, need)
+    message, fix = f"nothing creates {_wanted(need)}", _advice(cluster, creators, need)
     # Charts are the usual source of CRDs. For other objects, a chart that comes too late is a poor guess.
     late = next(
-        (each for each in need.providers if each.certainty == "sure" or need.kind == CUSTOM_KIND), None
+        (each for each in need.creators if each.certainty == "sure" or need.kind == CUSTOM_KIND), None
     )
     if late and late.doc:
         source = late.doc.unit.doc if late.doc.kind == need.kind and late.doc.unit else late.doc
@@ -61,16 +60,16 @@ def _unmet(world: ClusterContents, providers: Providers, need: Need) -> Hit:
             message += f"{source}, which {verb} it, has to wait for that"
         moved = "the objects that use it into a later" if need.kind == CUSTOM_KIND else "it into an earlier"
         fix = f"Move {moved} Kustomization, and make the later one depend on the earlier one."
-    if world.stackless:
+    if cluster.stackless:
         # People apply such objects by hand before Flux starts, and often keep them in the repository too.
-        kept = (late and late.certainty == "sure") or world.tree.search(need.kind, need.name)
+        kept = (late and late.certainty == "sure") or cluster.tree.search(need.kind, need.name)
         severity = "unknown" if kept or "decryption" in need.field else "warning"
         message += ", unless it is made before Flux starts"
     return Hit(RULE, severity, need.doc, message, fix, need.field)
 
 
-def _doubt(world: ClusterContents, providers: Providers, need: Need, guess: Provider) -> Hit:
-    fix = _advice(world, providers, need)
+def _uncertain(cluster: ClusterContents, creators: Creators, need: Need, guess: Creator) -> Hit:
+    fix = _advice(cluster, creators, need)
     if guess.certainty == "possible":
         message = f"nothing creates {_wanted(need)}, unless a chart has it among its templates"
         return Hit(RULE, "warning", need.doc, message, fix, need.field)
@@ -86,16 +85,16 @@ def _wanted(need: Need) -> str:
     return "/".join(filter(None, (need.kind, need.namespace, need.name)))
 
 
-def _advice(world: ClusterContents, providers: Providers, need: Need) -> str:
+def _advice(cluster: ClusterContents, creators: Creators, need: Need) -> str:
     if need.kind == CUSTOM_KIND:
         return "Install its CRDs in an earlier Kustomization, or correct the apiVersion and the kind."
-    others = [doc.name for doc in world.every("", need.kind) if doc.namespace == need.namespace]
+    others = [doc.name for doc in cluster.every("", need.kind) if doc.namespace == need.namespace]
     others = [name for name in others if name != need.name]
     if need.kind == "Namespace":
         fix = "Add the Namespace to the repository"
         fix += ", or set install.createNamespace." if need.field == ("spec", "targetNamespace") else "."
     elif twin := next(
-        (d for d in providers.named(need.kind, need.name) if d.namespace != need.namespace), None
+        (d for d in creators.named(need.kind, need.name) if d.namespace != need.namespace), None
     ):
         return (
             f"There is {twin}, but Flux looks only in the namespace of the {need.waiter.kind}. "
@@ -108,13 +107,13 @@ def _advice(world: ClusterContents, providers: Providers, need: Need) -> str:
     elif need.kind == "ConfigMap":
         fix = f"Have an earlier Kustomization apply a ConfigMap of that name in {need.namespace}."
     else:
-        fix = secret_advice(world, may_be_committed="decryption" not in need.field)
+        fix = secret_advice(cluster, may_be_committed="decryption" not in need.field)
     near = difflib.get_close_matches(need.name, others, 1, 0.8)
     return f"Did you mean {near[0]}? {fix}" if near else fix
 
 
-def _without_namespace(world: ClusterContents, needs: Needs) -> Iterator[Hit]:
-    for doc in world.docs:
+def _without_namespace(cluster: ClusterContents, needs: Needs) -> Iterator[Hit]:
+    for doc in cluster.docs:
         # The real Kustomization of the entry is not known, and it may have a targetNamespace.
         known = doc.applied and doc.unit and doc.unit.doc.name != ENTRY
         if known and not doc.namespace and needs.is_namespaced(doc):
@@ -123,10 +122,10 @@ def _without_namespace(world: ClusterContents, needs: Needs) -> Iterator[Hit]:
             yield Hit(RULE, "error", doc, message, fix, ("metadata",))
 
 
-def values_keys(world: ClusterContents) -> Iterator[Hit]:
-    for doc in world.every(HELM, "HelmRelease"):
+def values_keys(cluster: ClusterContents) -> Iterator[Hit]:
+    for doc in cluster.every(HELM, "HelmRelease"):
         for at, reference in select(doc.body, "spec.valuesFrom.*") if doc.applied else ():
-            holder = world.get("", text(reference, "kind"), doc.namespace, text(reference, "name"))
+            holder = cluster.get("", text(reference, "kind"), doc.namespace, text(reference, "name"))
             if not holder or dig(reference, "optional"):
                 continue
             keys = [*table(holder.body, "data"), *table(holder.body, "stringData")]
@@ -137,20 +136,20 @@ def values_keys(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit(RULE, "error", doc, f"{holder} has no key {key}", fix, at)
 
 
-def decryption(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.units:
+def decryption(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit in cluster.units:
         if unit.doc.name == ENTRY or unit.doc.spec.get("decryption"):
             continue
         for doc in (doc for doc in unit.docs if doc.applied and _is_encrypted(doc)):
             message = f"it is encrypted with SOPS, and {unit.doc} has no decryption"
             fix = "Add spec.decryption with provider: sops and a secretRef. A child does not inherit it."
-            if not world.stackless and not unit.doc.unit:
+            if not cluster.stackless and not unit.doc.unit:
                 fix = "Set sovereign:gitops.sopsAgeKey."
-            elif key := world.get("", "Secret", unit.doc.namespace, "sovereign-sops"):
+            elif key := cluster.get("", "Secret", unit.doc.namespace, "sovereign-sops"):
                 fix += f" The Sovereign's key is in the Secret {key.name}."
             # With no stack file, the controller's flags and the cluster's webhooks cannot be seen.
-            severity: Severity = "warning" if world.stackless else "error"
-            if any("sops-age-secret" in value for each in world.docs for _, value in each.strings):
+            severity: Severity = "warning" if cluster.stackless else "error"
+            if any("sops-age-secret" in value for each in cluster.docs for _, value in each.strings):
                 severity = "unknown"
             yield Hit(RULE, severity, doc, message, fix)
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc, Hit, Unit
 from sovereign.fluxcheck.manifests import dotted
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import Scope, Slot, is_unknown, opts_out
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import Placeholder, placeholders
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Unit
 
 RULE = "placeholder-form"
 _BARE = re.compile(r"(?<!\$)\$([A-Z][A-Z0-9_]*)\b")
@@ -16,8 +16,8 @@ _ESCAPED = re.compile(r"(?<!\$)\$\$\{\w+")
 _FOR_A_SHELL = "If it is meant for a shell, write $${...}."
 
 
-def unlike_a_shell(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.units:
+def unlike_a_shell(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit in cluster.units:
         for doc in unit.docs:
             if not unit.scope.active:
                 yield from _needless_escapes(unit, doc)

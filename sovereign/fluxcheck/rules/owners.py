@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc, Hit, Unit
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Unit
 
 RULE = "two-owners"
 
 
-def two_owners(world: ClusterContents) -> Iterator[Hit]:
+def two_owners(cluster: ClusterContents) -> Iterator[Hit]:
     reported: set[Doc] = set()
-    for unit in world.units:
-        for doc, copy in _swept_up(unit):
+    for unit in cluster.units:
+        for doc, copy in _also_in_parent(unit):
             parent = copy.unit.doc if copy.unit else None
             message = f"both {parent} and its child {unit.doc} apply the files in {unit.doc.path}"
             fix = (
@@ -23,7 +23,7 @@ def two_owners(world: ClusterContents) -> Iterator[Hit]:
             reported |= {doc, copy}
             yield Hit(RULE, "warning" if doc.body == copy.body else "error", copy, message, fix)
     first: dict[tuple[str, str], Doc] = {}
-    for doc in world.docs:
+    for doc in cluster.docs:
         if not doc.applied or doc.shared or doc in reported or is_unknown(doc) or "${" in str(doc):
             continue
         other = first.setdefault((doc.group, str(doc)), doc)
@@ -32,11 +32,11 @@ def two_owners(world: ClusterContents) -> Iterator[Hit]:
             message = (
                 f"both {other.unit.doc} and {doc.unit.doc} apply it, and each undoes the other's changes"
             )
-            severity: Severity = "warning" if world.stackless else "error"
+            severity: Severity = "warning" if cluster.stackless else "error"
             yield Hit(RULE, severity, doc, message, "Keep it in one of them, or give one copy another name.")
 
 
-def _swept_up(unit: Unit) -> Iterator[tuple[Doc, Doc]]:
+def _also_in_parent(unit: Unit) -> Iterator[tuple[Doc, Doc]]:
     """Pair each object with its copy in a parent whose path holds the child's."""
     parent = unit.doc.unit
     if not parent or not f"{unit.doc.path}/".startswith(f"{parent.doc.path}/".lstrip("/")):

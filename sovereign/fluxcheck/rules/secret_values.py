@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc, Hit
 from sovereign.fluxcheck.manifests import dotted
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import Scope, Slot, is_unknown
 from sovereign.fluxcheck.rules.variables import needs_number, needs_text
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import placeholders
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
 
 _QUOTE = (
     "Flux drops the quotes round a placeholder and parses the result as YAML. Add a variable QUOTE whose "
@@ -18,8 +18,8 @@ _QUOTE = (
 )
 
 
-def secret_values(world: ClusterContents) -> Iterator[Hit]:
-    for unit, doc, slot, result in world.slots():
+def secret_values(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit, doc, slot, result in cluster.slots():
         names = unit.scope.secrets_in(slot)
         if names and not isinstance(result, Unbuildable) and (found := _outcome(unit.scope, doc, slot)):
             rule, severity, outcome = found

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sovereign.fluxcheck import tables
+from sovereign.fluxcheck.contents import ClusterContents, Doc, Hit, Release
 from sovereign.fluxcheck.manifests import Field, dig, items, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit, Release
 
 
 @dataclass(frozen=True)
@@ -25,15 +25,15 @@ class _Class:
         return "the Sovereign" if not self.doc else self.doc.file or str(self.doc)
 
 
-def _classes(world: ClusterContents) -> Iterator[_Class]:
-    own = world.cluster.storage_class
+def _classes(cluster: ClusterContents) -> Iterator[_Class]:
+    own = cluster.inputs.storage_class
     if own:
         yield _Class(own, True, None)
-    for doc in world.docs:
+    for doc in cluster.docs:
         if (doc.group, doc.kind) == ("storage.k8s.io", "StorageClass") and (doc.unit or doc.name != own):
             notes = map(doc.annotations.get, tables.names("default_class_annotations"))
             yield _Class(doc.name, "true" in notes, doc)
-    for release in world.releases:
+    for release in cluster.releases:
         for name, default in _chart_classes(release):
             yield _Class(name, default, release.doc, release.values_known)
 
@@ -59,72 +59,72 @@ def _named_classes(doc: Doc) -> Iterator[tuple[Field, str]]:
                 yield at, name
 
 
-def claims(world: ClusterContents) -> Iterator[Hit]:
-    classes = list(_classes(world))
-    static = {text(doc.spec, "storageClassName") for doc in world.every("", "PersistentVolume")}
+def claims(cluster: ClusterContents) -> Iterator[Hit]:
+    classes = list(_classes(cluster))
+    static = {text(doc.spec, "storageClassName") for doc in cluster.every("", "PersistentVolume")}
     if any(each.name == "longhorn" for each in classes):
         static.add("longhorn-static")  # Longhorn makes it, for the volumes that it restores.
     default = [each for each in classes if each.default]
     unknown = set()
-    for doc in (doc for doc in world.docs if doc.unit):
+    for doc in (doc for doc in cluster.docs if doc.unit):
         wants = [
             (at, name) for at, name in _named_classes(doc) if name not in static and not is_unknown(name)
         ]
         for at, name in wants:
-            if providers := [each for each in classes if each.name == name]:
-                yield from _too_late(world, doc, at, providers)
+            if creators := [each for each in classes if each.name == name]:
+                yield from _too_late(cluster, doc, at, creators)
             elif name not in unknown:
-                yield (hit := _unprovided(world, doc, at, name, classes))
+                yield (hit := _unprovided(cluster, doc, at, name, classes))
                 if hit.severity == "unknown":
                     unknown.add(name)
         claim = (
             doc.kind == "PersistentVolumeClaim" and not {"storageClassName", "volumeName"} & doc.spec.keys()
         )
         if default and (claim or (items(doc.spec, "volumeClaimTemplates") and not any(_named_classes(doc)))):
-            yield from _too_late(world, doc, ("spec",), default)
+            yield from _too_late(cluster, doc, ("spec",), default)
 
 
-def _unprovided(world: ClusterContents, doc: Doc, at: Field, name: str, classes: list[_Class]) -> Hit:
+def _unprovided(cluster: ClusterContents, doc: Doc, at: Field, name: str, classes: list[_Class]) -> Hit:
     # Whether a chart makes a claim from such a value depends on its templates.
     severity: Severity = "warning" if "values" in at else "error"
     message = f"nothing provides the storage class {name}"
-    if maker := _class_maker(world, name):
+    if maker := _class_maker(cluster, name):
         severity, message = "unknown", f"{message}, unless {maker} does"
-    elif world.stackless and tables.pattern("stock_storage_classes").fullmatch(name):
+    elif cluster.stackless and tables.pattern("stock_storage_classes").fullmatch(name):
         severity, message = "unknown", f"{message}, unless the cluster comes with it"
     known = ", ".join(sorted({each.name for each in classes}))
     fix = f"Name one that exists ({known}), or leave it out." if known else "Add the class, or leave it out."
     return Hit("storage-class", severity, doc, message, fix, at, name)
 
 
-def _class_maker(world: ClusterContents, name: str) -> Doc | None:
+def _class_maker(cluster: ClusterContents, name: str) -> Doc | None:
     word = text(tables.mapping("our_storage_classes"), name, "chart")
-    if name in world.named_in_values:
-        return world.named_in_values[name]
-    for release in world.releases:
+    if name in cluster.named_in_values:
+        return cluster.named_in_values[name]
+    for release in cluster.releases:
         may_store = not tables.pattern("charts_without_storage").fullmatch(release.chart)
         if may_store and (word in release.chart or release.local_chart):
             return release.doc
-    operators = (doc for doc in world.operated if re.search("Storage|Pool|Application", doc.kind))
-    return next(iter(world.unseen("", name)), None) or next(operators, None)
+    operators = (doc for doc in cluster.operated if re.search("Storage|Pool|Application", doc.kind))
+    return next(iter(cluster.unseen("", name)), None) or next(operators, None)
 
 
-def _too_late(world: ClusterContents, doc: Doc, at: Field, providers: list[_Class]) -> Iterator[Hit]:
+def _too_late(cluster: ClusterContents, doc: Doc, at: Field, creators: list[_Class]) -> Iterator[Hit]:
     holders = {doc, doc.unit.doc} if doc.unit else {doc}
-    awaited = [holders & world.awaited(each.doc) if each.doc else set() for each in providers]
+    awaited = [holders & cluster.awaited(each.doc) if each.doc else set() for each in creators]
     if all(awaited):
         first = min(awaited[0], key=str)
         waits = first.spec.get("wait") or first.spec.get("healthChecks")
         if first.kind == "HelmRelease":
             waits = not dig(first.spec, "install", "disableWait")
-        message = f"the storage class {providers[0].name} arrives only after {first} is ready, which needs it"
+        message = f"the storage class {creators[0].name} arrives only after {first} is ready, which needs it"
         fix = "Turn the dependsOn round, so that the class comes first."
         yield Hit("storage-class", "error" if waits else "warning", doc, message, fix, at)
 
 
-def rivals(world: ClusterContents) -> Iterator[Hit]:
+def rivals(cluster: ClusterContents) -> Iterator[Hit]:
     earlier: list[_Class] = []
-    for each in _classes(world):
+    for each in _classes(cluster):
         for other in earlier if each.doc else ():
             if found := _rivalry(each, other):
                 severity, message, fix = found
@@ -163,17 +163,17 @@ def _behaviour(doc: Doc) -> dict[str, Any] | None:
     return tables.mapping("storage_class_defaults") | stated
 
 
-def longhorn_nodes(world: ClusterContents) -> Iterator[Hit]:
-    for doc in world.every("longhorn.io", "Node"):
+def longhorn_nodes(cluster: ClusterContents) -> Iterator[Hit]:
+    for doc in cluster.every("longhorn.io", "Node"):
         if text(doc.spec, "name") != doc.name:
             message = "spec.name differs from its name" if doc.spec.get("name") else "spec.name is missing"
             fix = f"Set spec.name: {doc.name}."
             yield Hit("longhorn-node", "error", doc, f"{message}, so Longhorn cannot use it", fix, ("spec",))
 
 
-def longhorn_taints(world: ClusterContents) -> Iterator[Hit]:
-    cluster = world.cluster
-    for release in world.releases:
+def longhorn_taints(cluster: ClusterContents) -> Iterator[Hit]:
+    inputs = cluster.inputs
+    for release in cluster.releases:
         if not re.fullmatch(r"(.*-)?longhorn", release.chart):
             continue
         values = release.values_of("longhorn")
@@ -181,7 +181,7 @@ def longhorn_taints(world: ClusterContents) -> Iterator[Hit]:
         managed = [
             _taint(each) for each in text(values, "defaultSettings", "taintToleration").split(";") if each
         ]
-        for taint in dict.fromkeys(cluster.pool_taints + cluster.control_plane_taints):
+        for taint in dict.fromkeys(inputs.pool_taints + inputs.control_plane_taints):
             if taint.endswith(":PreferNoSchedule"):
                 continue
             settings = {"global.tolerations": pods, "defaultSettings.taintToleration": managed}
@@ -190,7 +190,7 @@ def longhorn_taints(world: ClusterContents) -> Iterator[Hit]:
             ]
             if lacking:
                 # Nothing that needs a volume has to run on the control plane.
-                severity: Severity = "error" if taint in cluster.pool_taints else "warning"
+                severity: Severity = "error" if taint in inputs.pool_taints else "warning"
                 sure = release.values_known and release.chart == "longhorn"
                 message = f"Longhorn cannot run on the nodes tainted {taint}, so no volume attaches there"
                 fix = f"Tolerate it in {' and '.join(lacking)}."

@@ -5,48 +5,48 @@ from collections.abc import Iterator
 
 from sovereign import pins
 from sovereign.fluxcheck import schemas, tables
+from sovereign.fluxcheck.contents import VERSION_LABEL, ClusterContents, Doc, Hit
 from sovereign.fluxcheck.manifests import text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import is_unknown
 from sovereign.fluxcheck.schemas import Api
 from sovereign.fluxcheck.validation import Violation, violations
-from sovereign.fluxcheck.world import VERSION_LABEL, ClusterContents, Doc, Hit
 
 RULE = "invalid-object"
 
 _METADATA = {"$ref": "#/$defs/io.k8s.apimachinery.pkg.apis.meta.v1.ObjectMeta"}
 
 
-def invalid_objects(world: ClusterContents) -> Iterator[Hit]:
-    pinned = world.cluster.pins
+def invalid_objects(cluster: ClusterContents) -> Iterator[Hit]:
+    pinned = cluster.inputs.pins
     releases = schemas.kubernetes_releases()
     release = schemas.minor(pinned.k3s) if pinned else ""
     kubernetes = schemas.kubernetes(release if release in releases else releases[-1])
-    flux = _flux_release(world)
-    operator = world.every("fluxcd.controlplane.io", "FluxInstance") or any(
-        each.chart in ("flux-operator", "flux-instance") for each in world.releases
+    flux = _flux_release(cluster)
+    operator = cluster.every("fluxcd.controlplane.io", "FluxInstance") or any(
+        each.chart in ("flux-operator", "flux-instance") for each in cluster.releases
     )
-    for doc in world.docs:
+    for doc in cluster.docs:
         if not doc.applied or not schemas.is_built_in(doc.group):
             continue
         if schemas.is_flux(doc.group):
-            hits = _judge(doc, schemas.flux(), kubernetes, flux, flux == schemas.FLUX_MINOR)
+            hits = _validate(doc, schemas.flux(), kubernetes, flux, flux == schemas.FLUX_MINOR)
             # The Flux Operator adds its own kinds to those that an Alert or a Receiver may name.
             widened = operator and doc.kind in ("Alert", "Receiver")
             yield from (hit for hit in hits if not (widened and hit.field[-1] == "kind"))
-        elif (doc.group, doc.kind) not in world.definitions:
-            yield from _judge(doc, kubernetes, kubernetes, release, release in releases)
+        elif (doc.group, doc.kind) not in cluster.definitions:
+            yield from _validate(doc, kubernetes, kubernetes, release, release in releases)
 
 
-def _flux_release(world: ClusterContents) -> str:
+def _flux_release(cluster: ClusterContents) -> str:
     """Return the cluster's release of Flux, or nothing if it is not known."""
-    if world.cluster.pins:
-        return schemas.minor(pins.FLUX_OF_CHART.get(world.cluster.pins.flux_chart, ""))
-    controller = world.get("apps", "Deployment", "flux-system", "kustomize-controller")
+    if cluster.inputs.pins:
+        return schemas.minor(pins.FLUX_OF_CHART.get(cluster.inputs.pins.flux_chart, ""))
+    controller = cluster.get("apps", "Deployment", "flux-system", "kustomize-controller")
     return schemas.minor(text(controller.body, *VERSION_LABEL)) if controller else ""
 
 
-def _judge(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> Iterator[Hit]:
+def _validate(doc: Doc, api: Api, kubernetes: Api, release: str, exact: bool) -> Iterator[Hit]:
     """`exact` says whether the schemas are those of the cluster's own `release`."""
     doubt = "" if exact else f", but the cluster's release is {release or 'not known'}"
     stated = text(doc.body, "apiVersion")

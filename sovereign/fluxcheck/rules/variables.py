@@ -8,12 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from sovereign.fluxcheck import tables
+from sovereign.fluxcheck.contents import ENTRY, KUSTOMIZE, ClusterContents, Doc, Hit, Unit
 from sovereign.fluxcheck.manifests import Field, dotted, mappings, strings, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import NAME, Slot, is_unknown, named
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import placeholders
-from sovereign.fluxcheck.world import ENTRY, KUSTOMIZE, ClusterContents, Doc, Hit, Unit
 
 MESH_VARIABLES = {"CLUSTER_MESH_NAME": "cluster.name", "CLUSTER_MESH_ID": "cluster.id"}
 
@@ -40,19 +40,19 @@ def _once(hits: Iterator[Hit]) -> Iterator[Hit]:
     return iter(first.values())
 
 
-def unset(world: ClusterContents) -> Iterator[Hit]:
+def unset(cluster: ClusterContents) -> Iterator[Hit]:
     return _once(
-        _unset(world, unit, doc, slot, name)
-        for unit, doc, slot, _ in world.slots()
+        _unset(cluster, unit, doc, slot, name)
+        for unit, doc, slot, _ in cluster.slots()
         for name, has_default in named(slot.source).items()
         if not has_default and name not in unit.scope.values
     )
 
 
-def _unset(world: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) -> Hit:
+def _unset(cluster: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) -> Hit:
     if unit.doc.name == ENTRY:
         where = f"with --set {name}=VALUE"
-    elif unit.doc.unit or world.stackless:
+    elif unit.doc.unit or cluster.stackless:
         where = f"in postBuild.substitute of {unit.doc}"
     else:
         where = "in sovereign:gitops.substitute"
@@ -66,20 +66,20 @@ def _unset(world: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) 
     return Hit("unset-variable", severity, doc, message, fix, slot.field, "${" + name, cause=message)
 
 
-def never_substituted(world: ClusterContents) -> Iterator[Hit]:
-    hits = list(_once(_never_substituted(world)))
+def never_substituted(cluster: ClusterContents) -> Iterator[Hit]:
+    hits = list(_once(_never_substituted(cluster)))
     if len({hit.cause for hit in hits}) < _MANY:
         return iter(hits)
     return (replace(hit, fix=hit.fix + _OUTSIDE, cause="no variables") for hit in hits)
 
 
-def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
+def _never_substituted(cluster: ClusterContents) -> Iterator[Hit]:
     """Report placeholders in a Kustomization that has no variables.
 
     Flux then leaves `${...}` unchanged. A script may rely on that, but a host name becomes invalid.
     """
-    elsewhere = {name for unit in world.units for name in unit.scope.values}
-    for unit, doc, slot, _ in world.slots(substituted=False):
+    elsewhere = {name for unit in cluster.units for name in unit.scope.values}
+    for unit, doc, slot, _ in cluster.slots(substituted=False):
         field = dotted(slot.field)
         if doc.group == KUSTOMIZE and field.startswith("spec.patches"):
             continue
@@ -98,8 +98,8 @@ def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit("unset-variable", severity, doc, message, fix, slot.field, "${" + name, cause=cause)
 
 
-def malformed(world: ClusterContents) -> Iterator[Hit]:
-    for _, doc, slot, result in world.slots():
+def malformed(cluster: ClusterContents) -> Iterator[Hit]:
+    for _, doc, slot, result in cluster.slots():
         if isinstance(result, Unbuildable):
             cause = str(result).rpartition(": ")[2]
             odd = re.search(r"(?<!\$)\$\{(?!#?\w+[}:=^,#%/])", slot.source)
@@ -107,14 +107,14 @@ def malformed(world: ClusterContents) -> Iterator[Hit]:
             fix = f"{_syntax_advice(slot.source)} {_ESCAPE % '...'}"
             needle = slot.source[odd.start() :].split()[0] if odd else "${"
             yield Hit("build", "error", doc, message, fix, slot.field, needle)
-    for doc in (doc for doc in world.docs if doc.unit and doc.group == KUSTOMIZE):
+    for doc in (doc for doc in cluster.docs if doc.unit and doc.group == KUSTOMIZE):
         at = ("spec", "postBuild", "substitute")
         substituted = {slot.field for slot, _ in doc.slots}
         for name, value in table(doc.body, *at).items():
             if not isinstance(value, str | None) and (*at, name) not in substituted:
                 message = f"the value of {name} is not text, so the API refuses the whole Kustomization"
                 yield Hit("build", "error", doc, message, "Put it in quotes.", (*at, name))
-    for unit in world.units:
+    for unit in cluster.units:
         for name in unit.scope.values:
             if not NAME.fullmatch(name):
                 message = f"{name!r} cannot be a variable's name, so the whole Kustomization fails"
@@ -133,18 +133,20 @@ def _syntax_advice(source: str) -> str:
     return "Fix the placeholder, or quote the variable's value."
 
 
-def unused(world: ClusterContents) -> Iterator[Hit]:
-    cluster = world.cluster
-    declared = [unit for unit in world.units if not unit.doc.unit]
-    given = cluster.variables if world.stackless else [n for unit in declared for n in unit.scope.values]
-    used = {name for unit, _, slot, _ in world.slots() if not unit.doc.unit for name in named(slot.source)}
-    used |= {"SOVEREIGN_FQDN"} if world.stackless else set()  # It tells dead-overlay where to look.
-    needed = MESH_VARIABLES if cluster.meshed and cluster.cilium_release else {}
+def unused(cluster: ClusterContents) -> Iterator[Hit]:
+    inputs = cluster.inputs
+    declared = [unit for unit in cluster.units if not unit.doc.unit]
+    given = inputs.variables if cluster.stackless else [n for unit in declared for n in unit.scope.values]
+    used = {name for unit, _, slot, _ in cluster.slots() if not unit.doc.unit for name in named(slot.source)}
+    used |= {"SOVEREIGN_FQDN"} if cluster.stackless else set()  # It tells dead-overlay where to look.
+    needed = MESH_VARIABLES if inputs.meshed and inputs.cilium_release else {}
     if needed:
         # The Sovereign's patch overwrites these placeholders in Cilium's values, so the source files are
         # searched instead.
         files = {path for unit in declared if unit.built for path in unit.built.read}
-        for content in (content for content in map(world.tree.read, files) if b"${CLUSTER_MESH_" in content):
+        for content in (
+            content for content in map(cluster.tree.read, files) if b"${CLUSTER_MESH_" in content
+        ):
             written = (value for body in mappings(content) for _, value in strings(body))
             used |= {name for value in written for name in named(value) if name in needed}
     idle = [name for name in dict.fromkeys(given) if name not in used]
@@ -161,12 +163,12 @@ def unused(world: ClusterContents) -> Iterator[Hit]:
         if name in needed:
             fix = f"Set {needed[name]}: ${{{name}}} in the values of Cilium's HelmRelease."
             yield hit("error", [name], ", although Flux manages Cilium in a meshed Sovereign", fix)
-    if own := [name for name in idle if name not in cluster.built_in and name not in needed]:
+    if own := [name for name in idle if name not in inputs.built_in and name not in needed]:
         yield hit("warning", own, "", "Check the spelling, and remove what no manifest needs.")
 
 
-def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
-    for unit, doc, slot, result in world.slots():
+def null_or_retyped(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit, doc, slot, result in cluster.slots():
         names = list(named(slot.source))
         if slot.place == "key" or not names or isinstance(result, Unbuildable) or is_unknown(result):
             continue

@@ -5,25 +5,25 @@ import re
 from collections.abc import Iterator
 
 from sovereign import pins
+from sovereign.fluxcheck.contents import SOURCE, VERSION_LABEL, ClusterContents, Doc, Hit, Release
 from sovereign.fluxcheck.manifests import Field, items, mappings, text
 from sovereign.fluxcheck.model import Pins, Severity
 from sovereign.fluxcheck.placeholders import is_unknown
-from sovereign.fluxcheck.world import SOURCE, VERSION_LABEL, ClusterContents, Doc, Hit, Release
 
 _EXACT = re.compile(r"v?\d+\.\d+\.\d+([-+][\w.+-]+)?")
 
 
-def pin_mismatch(world: ClusterContents) -> Iterator[Hit]:
-    if not (pinned := world.cluster.pins):
+def pin_mismatch(cluster: ClusterContents) -> Iterator[Hit]:
+    if not (pinned := cluster.inputs.pins):
         return
     charts = {"cilium": ("Cilium", pinned.cilium), "flux2": ("the flux2 chart", pinned.flux_chart)}
-    for release in world.releases:
+    for release in cluster.releases:
         if release.chart in charts:
             yield from _compare(*release.version_at, *charts[release.chart], release.version)
         elif "cilium" in release.chart or "flux" in release.chart:
-            yield from _umbrella(world, release, charts)
-    yield from _flux(world, pinned)
-    for plan in world.every("upgrade.cattle.io", "Plan"):
+            yield from _umbrella(cluster, release, charts)
+    yield from _flux(cluster, pinned)
+    for plan in cluster.every("upgrade.cattle.io", "Plan"):
         if plan.unit and "k3s" in text(plan.spec, "upgrade", "image"):
             version = text(plan.spec, "version").replace("-k3s", "+k3s")
             yield from _compare(
@@ -31,15 +31,15 @@ def pin_mismatch(world: ClusterContents) -> Iterator[Hit]:
             )
 
 
-def _flux(world: ClusterContents, pinned: Pins) -> Iterator[Hit]:
+def _flux(cluster: ClusterContents, pinned: Pins) -> Iterator[Hit]:
     places: list[tuple[Doc, Field]] = [
         (doc, ("spec", "distribution", "version"))
-        for doc in world.every("fluxcd.controlplane.io", "FluxInstance")
+        for doc in cluster.every("fluxcd.controlplane.io", "FluxInstance")
     ]
-    for doc in world.every(SOURCE, "OCIRepository"):
+    for doc in cluster.every(SOURCE, "OCIRepository"):
         if text(doc.spec, "url").endswith("/flux-manifests"):
             places.append((doc, ("spec", "ref", "semver" if text(doc.spec, "ref", "semver") else "tag")))
-    for doc in world.every("apps", "Deployment"):
+    for doc in cluster.every("apps", "Deployment"):
         if doc.name == "kustomize-controller" and text(doc.body, *VERSION_LABEL):
             places.append((doc, VERSION_LABEL))
     flux = pins.FLUX_OF_CHART.get(pinned.flux_chart)
@@ -53,14 +53,16 @@ def _flux(world: ClusterContents, pinned: Pins) -> Iterator[Hit]:
             yield Hit("pin-mismatch", "unknown", doc, message, "Compare it with the chart's appVersion.", at)
 
 
-def _umbrella(world: ClusterContents, release: Release, charts: dict[str, tuple[str, str]]) -> Iterator[Hit]:
+def _umbrella(
+    cluster: ClusterContents, release: Release, charts: dict[str, tuple[str, str]]
+) -> Iterator[Hit]:
     """Check the dependencies of an umbrella chart.
 
     This is possible only if its source is in the repository.
     """
     found = False
-    for path in (path for path in world.tree.files if posixpath.basename(path) == "Chart.yaml"):
-        chart = next(iter(mappings(world.tree.read(path))), {})
+    for path in (path for path in cluster.tree.files if posixpath.basename(path) == "Chart.yaml"):
+        chart = next(iter(mappings(cluster.tree.read(path))), {})
         published = (text(chart, "name"), text(chart, "version")) == (release.chart, release.version)
         if published or (release.local_chart and release.local_chart == posixpath.dirname(path)):
             found = True

@@ -109,7 +109,7 @@ class Unit:
 
 @dataclass(frozen=True)
 class Hit:
-    """What a rule found. It becomes a `Finding` once its line and its regions are known."""
+    """What a rule found. It becomes a `CheckFinding` once its line and its regions are known."""
 
     rule: str
     severity: Severity
@@ -157,7 +157,7 @@ class Release:
 
 @dataclass(eq=False)
 class ClusterContents:
-    cluster: ClusterInputs
+    inputs: ClusterInputs
     tree: Tree
     units: list[Unit] = field(default_factory=list)
     docs: list[Doc] = field(default_factory=list)
@@ -168,7 +168,7 @@ class ClusterContents:
 
     @property
     def stackless(self) -> bool:
-        return self.cluster.entry is not None
+        return self.inputs.entry is not None
 
     def add(self, doc: Doc) -> None:
         self.docs.append(doc)

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 import yaml
 
 from sovereign.fluxcheck.manifests import Loader
-from sovereign.fluxcheck.stage import Stage, Unbuildable
+from sovereign.fluxcheck.staging import StagedFiles, Unbuildable
 
 _SYMPTOM = re.compile(r"json: unsupported type|yaml: |MalformedYAML")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def explained(failure: Unbuildable, stage: Stage) -> Unbuildable:
+def explained(failure: Unbuildable, stage: StagedFiles) -> Unbuildable:
     """Return the failure with a plain message, a file and a line, if one of these mistakes caused it."""
     if failure.file or not _SYMPTOM.search(str(failure)):
         return failure
     for path in stage.manifests:
-        for line, message in _faults(stage.tree.read(path)):
+        for line, message in _mistakes(stage.tree.read(path)):
             return Unbuildable("build", message, stage.tree.origin(path), line=line + 1)
     return failure
 
 
-def _faults(content: bytes) -> Iterator[tuple[int, str]]:
+def _mistakes(content: bytes) -> Iterator[tuple[int, str]]:
     try:
         pending = list(yaml.compose_all(content, Loader))
     except yaml.YAMLError as error:

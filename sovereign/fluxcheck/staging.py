@@ -41,7 +41,7 @@ def refuse_past_limits(
 
 
 @dataclass
-class Stage:
+class StagedFiles:
     tree: Tree
     contents: dict[str, bytes] = field(default_factory=dict)
     left_out: list[tuple[str, str]] = field(default_factory=list)
