@@ -35,14 +35,14 @@ def test_a_second_check_builds_only_what_changed(tmp_path, built):
 
 def test_the_key_covers_the_path_the_settings_the_files_and_the_version_of_flux(monkeypatch):
     keys = {
-        cache.key("a", {}, {"f": b"1"}),
-        cache.key("b", {}, {"f": b"1"}),
-        cache.key("a", {"namePrefix": "x"}, {"f": b"1"}),
-        cache.key("a", {}, {"g": b"1"}),
-        cache.key("a", {}, {"f": b"2"}),
+        cache.build_entry("a", {}, {"f": b"1"}),
+        cache.build_entry("b", {}, {"f": b"1"}),
+        cache.build_entry("a", {"namePrefix": "x"}, {"f": b"1"}),
+        cache.build_entry("a", {}, {"g": b"1"}),
+        cache.build_entry("a", {}, {"f": b"2"}),
     }
     monkeypatch.setitem(pins.PROGRAMS, "flux", ("flux==9",))
-    assert len(keys | {cache.key("a", {}, {"f": b"1"})}) == 6
+    assert len(keys | {cache.build_entry("a", {}, {"f": b"1"})}) == 6
 
 
 @pytest.mark.parametrize("damage", [lambda old: old[:-9], lambda old: old.replace(b"web", b"www")])
@@ -96,12 +96,12 @@ def test_a_build_that_only_names_a_secret_is_kept(tmp_path, builds):
 
 
 def test_the_entries_used_longest_ago_go_first_and_other_files_stay(builds, monkeypatch):
-    names = [cache.key(str(number), {}, {}) for number in range(3)]
-    for age, name in enumerate(names):
-        cache.write(name, [{"text": "x" * 5000}])
-        os.utime(builds / name, (age, age))
+    entries = [cache.build_entry(str(number), {}, {}) for number in range(3)]
+    for age, entry in enumerate(entries):
+        cache.write_build(entry, [{"text": "x" * 5000}])
+        os.utime(entry, (age, age))
     (builds / "notes").write_text("x" * 20_000)
-    cache.read(names[0])
+    cache.read(entries[0])
     monkeypatch.setattr(cache, "MOST_BYTES", 11_000)
     cache.trim()
-    assert {file.name for file in builds.iterdir()} == {names[0], names[2], "notes"}
+    assert {file.name for file in builds.iterdir()} == {entries[0].name, entries[2].name, "notes"}

@@ -122,8 +122,9 @@ def test_bad_input_says_what_to_do(tmp_path, arguments, complaint):
 
 def test_checking_a_plan_does_not_import_pulumi(tmp_path):
     code = (
-        "import sys, pathlib; from sovereign import kit, plan;"
-        "kit.check_plan(plan.load(sys.argv[1]), pathlib.Path(sys.argv[2])); print('pulumi' in sys.modules)"
+        "import sys, pathlib; from sovereign import fluxcheck, plan;"
+        "fluxcheck.check_plan(plan.load(sys.argv[1]), pathlib.Path(sys.argv[2]));"
+        "print('pulumi' in sys.modules)"
     )
     command = [sys.executable, "-c", code, stack_file(tmp_path), write(tmp_path / "repo", [config_map()])]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == "False\n"
