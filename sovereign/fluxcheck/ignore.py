@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import re2
 from pathspec import PathSpec
@@ -26,6 +26,12 @@ class Patterns:
         return self._spec.check_file(
             path.removeprefix(self._folder).encode(errors="replace").decode()
         ).include
+
+
+def matcher(lists: list[tuple[str, str]]) -> Callable[[str], bool]:
+    """Join several lists of patterns, each with its folder. A later list wins over an earlier one."""
+    ranked = [Patterns(lines.splitlines(), folder) for folder, lines in reversed(lists)]
+    return lambda path: next((found for each in ranked if (found := each.match(path)) is not None), False)
 
 
 def _parsed(line: str) -> GitIgnoreSpecPattern | None:

@@ -37,28 +37,6 @@ names:
     - ignoreMissingComponents
   source_references: [spec.sourceRef, spec.chartRef, spec.chart.spec.sourceRef]
   source_secret_references: [secretRef, certSecretRef, proxySecretRef, verify.secretRef]
-  # Flux leaves these out of an artifact, unless the source has ignore patterns of its own.
-  ignored_by_default:
-    - "*.jpg"
-    - "*.jpeg"
-    - "*.gif"
-    - "*.png"
-    - "*.wmv"
-    - "*.flv"
-    - "*.tar.gz"
-    - "*.zip"
-    - .github/
-    - .circleci/
-    - .travis.yml
-    - .gitlab-ci.yml
-    - appveyor.yml
-    - .drone.yml
-    - cloudbuild.yaml
-    - codeship-services.yml
-    - codeship-steps.yml
-    - .goreleaser.yml
-    - .sops.yaml
-    - .flux.yaml
   # Flux passes Kubernetes' other kinds through their Go types, which silently drops an undeclared field.
   kinds_sent_as_written: [Role, ClusterRole, CustomResourceDefinition, APIService]
 
@@ -122,6 +100,12 @@ names:
   copier_words: [reflector, replicat, kubed]
 
 patterns:
+  # Flux leaves these paths out of an artifact, unless the source has ignore patterns of its own.
+  ignored_by_default:
+    - '\.(jpg|jpeg|gif|png|wmv|flv|tar\.gz|zip)(/|$)'
+    - '(^|/)\.(github|circleci)/'
+    - '(^|/)(\.travis|\.gitlab-ci|appveyor|\.drone|codeship-services|codeship-steps|\.goreleaser)\.yml(/|$)'
+    - '(^|/)(cloudbuild|\.sops|\.flux)\.yaml(/|$)'
   # Objects of these API groups create no Service or StorageClass. Any other group is assumed to belong to an
   # operator.
   inert_groups:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Any
 
 from sovereign.errors import InputError
 from sovereign.fluxcheck import limits, tables
-from sovereign.fluxcheck.ignore import Patterns
 from sovereign.fluxcheck.manifests import items, mappings, text
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -133,20 +132,19 @@ class Tree:
         """Return the tree without the files that `.sourceignore` or a source's `spec.ignore` excludes."""
         names = sorted((path for path in self.files if posixpath.basename(path) == ".sourceignore"), key=len)
         lists = {path.removesuffix(".sourceignore"): self.text(path) for path in names}
-        # The source's own patterns win, and then those of the deepest file.
-        ranked = [Patterns(ignore.splitlines())]
-        ranked += [Patterns(lines.splitlines(), folder) for folder, lines in reversed(lists.items())]
-        if not any(_PATTERN_LINE.search(lines) for lines in (ignore, *lists.values())):
-            ranked = [Patterns(tables.names("ignored_by_default"))]
-        kept = {
-            path: origin
-            for path, origin in self.files.items()
-            if not next((found for each in ranked if (found := each.match(path)) is not None), False)
-        }
+        is_ignored: Callable[[str], object] = tables.pattern("ignored_by_default").search
+        if any(_PATTERN_LINE.search(lines) for lines in (ignore, *lists.values())):
+            # Imported late, because its libraries slow the start and most repositories have no patterns.
+            from sovereign.fluxcheck.ignore import matcher
+
+            is_ignored = matcher([*lists.items(), ("", ignore)])
+        kept = {path: origin for path, origin in self.files.items() if not is_ignored(path)}
         return Tree(self.root, kept, self.links)
 
     def generated(self, copies: Iterable[Any]) -> "Tree":
         """The artifact that an ArtifactGenerator's `copy` list makes from this one."""
+        from sovereign.fluxcheck.ignore import Patterns
+
         files = {}
         for copy in copies:
             source, target = (text(copy, side).partition("/")[2] for side in ("from", "to"))

@@ -120,6 +120,15 @@ def test_bad_input_says_what_to_do(tmp_path, arguments, complaint):
         run("--repo", write(tmp_path, [config_map()]), *arguments)
 
 
+def test_a_plain_check_imports_no_slow_library(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "sovereign", "check", "--path=kit"]
+    done = subprocess.run(
+        [*command, f"--repo={write(tmp_path, [namespace()])}"], capture_output=True, check=True
+    )
+    imported = set(done.stderr.decode().split())
+    assert "yaml" in imported and imported.isdisjoint({"pydantic", "pathspec", "lightkube"})
+
+
 def test_checking_a_plan_does_not_import_pulumi(tmp_path):
     code = (
         "import sys, pathlib; from sovereign import fluxcheck, plan;"

@@ -54,6 +54,14 @@ def test_a_deeper_file_wins_in_its_folder_and_the_source_wins_over_all(tmp_path)
     assert set(tree.artifact("b.yaml").files) == {"x/y/c.md"}
 
 
+def test_the_default_patterns_hold_until_there_is_another(tmp_path):
+    kept = {"a.yaml", "my.sops.yaml", "png", ".github"}
+    paths = kept | {"x/a.png", "a.zip/b", "x/.github/a.yaml", "x/.travis.yml", ".sops.yaml"}
+    tree = Tree(tmp_path, {path: path for path in paths}, {})
+    assert set(tree.artifact("# A comment\n").files) == kept
+    assert set(tree.artifact("other").files) == paths
+
+
 def test_a_name_that_is_not_utf_8_is_matched(tmp_path):
     name = os.fsdecode(b"\xff.md")
     assert not Tree(tmp_path, {name: name}, {}).artifact("*.md").files
