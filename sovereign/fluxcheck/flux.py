@@ -16,24 +16,12 @@ import yaml
 from sovereign import tools
 from sovereign.errors import SovereignError
 from sovereign.fluxcheck import cache, limits
-from sovereign.fluxcheck.faults import explained
 from sovereign.fluxcheck.manifests import items, load, mappings, table, text
-from sovereign.fluxcheck.stage import KUSTOMIZATION_FILES, Stage, Unbuildable, refuse_past_limits
-from sovereign.fluxcheck.tree import Tree, clamp
+from sovereign.fluxcheck.staging import StagedFiles, Unbuildable, refuse_past_limits
+from sovereign.fluxcheck.tree import KUSTOMIZATION_FILES, Tree, clamp
+from sovereign.fluxcheck.yaml_errors import explained
 
 BUILD_SECONDS = 300
-# The fields of a Kustomization that shape its output before substitution.
-SHAPING = (
-    "path",
-    "targetNamespace",
-    "namePrefix",
-    "nameSuffix",
-    "patches",
-    "images",
-    "commonMetadata",
-    "components",
-    "ignoreMissingComponents",
-)
 # The staged copy has no remote references. In case one is missed, this environment has no git to run, and its
 # proxy has a port number that no socket can have.
 OFFLINE = {
@@ -60,7 +48,7 @@ class Built:
 
 def build(tree: Tree, spec: Mapping[str, Any]) -> Built:
     folder = tree.resolve(clamp(text(spec, "path")))
-    stage = Stage(tree)
+    stage = StagedFiles(tree)
     try:
         if folder not in tree.folders:
             message = f"the path {text(spec, 'path')} does not exist, or the source ignores it"
@@ -131,19 +119,9 @@ def run(directory: Path, folder: str, spec: Mapping[str, Any], secret: bool = Fa
         raise Unbuildable("build", f"flux build did not finish within {BUILD_SECONDS} s") from error
     except OSError as error:
         raise SovereignError(f"Could not run {command[0]}: {error.strerror}") from error
-    if done.returncode and secret:
-        raise Unbuildable("build", "flux refuses a secret value")
-    if done.returncode and (crash := re.search(rb"^(?:panic|fatal error): (.*)", done.stderr, re.MULTILINE)):
-        raise Unbuildable(
-            "build", f"flux crashes ({crash[1].decode(errors='replace').rpartition(': ')[2][:100]})"
-        )
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split("✗", 1)[-1].split())
-        said = said.replace(f"{directory.resolve()}/repo/", "")
-        said = said.removesuffix(": map[interface {}]interface {}")  # The pattern below would match this.
-        # Kustomize quotes whole objects and patches, and a Secret may be one of them.
-        said = re.sub(r"`.*`|(\{|map\[|\[patch: ).*[\]}]", "...", said)
-        raise Unbuildable("build", said if len(said) < 600 else f"{said[:200]} ... {said[-400:]}")
+        said = "flux refuses a secret value" if secret else _complaint(done.stderr, directory)
+        raise Unbuildable("build", said)
     try:
         limits.check_output(done.stdout)
         return load(done.stdout)
@@ -153,15 +131,28 @@ def run(directory: Path, folder: str, spec: Mapping[str, Any], secret: bool = Fa
         raise Unbuildable("build", "the result holds a value that does not fit its YAML type") from None
 
 
+def _complaint(stderr: bytes, directory: Path) -> str:
+    """Shorten what a failed flux printed."""
+    said = stderr.decode(errors="replace")
+    if crash := re.search(r"^(?:panic|fatal error): (.*)", said, re.MULTILINE):
+        return f"flux crashes ({crash[1].rpartition(': ')[2][:100]})"
+    said = " ".join(said.split("✗", 1)[-1].split())
+    said = said.replace(f"{directory.resolve()}/repo/", "")
+    said = said.removesuffix(": map[interface {}]interface {}")  # The pattern below would match this.
+    # Kustomize quotes whole objects and patches, and a Secret may be one of them.
+    said = re.sub(r"`.*`|(\{|map\[|\[patch: ).*[\]}]", "...", said)
+    return said if len(said) < 600 else f"{said[:200]} ... {said[-400:]}"
+
+
 def _as_yaml(value: Any) -> bytes:
     """Write JSON that is also valid YAML, which allows no control characters and no surrogate pairs."""
     written = json.dumps(value, ensure_ascii=False)
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", written).encode(errors="replace")
 
 
-def _cached(stage: Stage, folder: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
-    key = cache.key(folder, spec, stage.contents)
-    if key and (bodies := cache.read(key)) is not None:
+def _cached(stage: StagedFiles, folder: str, spec: dict[str, Any]) -> list[dict[str, Any]]:
+    entry = cache.build_entry(folder, spec, stage.contents)
+    if entry and (bodies := cache.read(entry)) is not None:
         return bodies
     stage.check_limits()
     for patch in items(spec, "patches"):
@@ -169,8 +160,8 @@ def _cached(stage: Stage, folder: str, spec: dict[str, Any]) -> list[dict[str, A
     with TemporaryDirectory(prefix="sovereign-check-") as directory:
         stage.write(Path(directory, "repo"))
         bodies = _build(Path(directory), folder, spec)
-    if key:
-        cache.write(key, bodies)
+    if entry:
+        cache.write_build(entry, bodies)
     return bodies
 
 
@@ -188,7 +179,7 @@ def _build(directory: Path, folder: str, spec: dict[str, Any]) -> list[dict[str,
     return [body | {"kind": "Secret"} if body["kind"] == _DISGUISE else body for body in bodies]
 
 
-def _blamed(stage: Stage, said: str) -> str:
+def _blamed(stage: StagedFiles, said: str) -> str:
     """Return the last file that kustomize's message names unambiguously, or else the first kustomization."""
     for name in reversed(re.findall(r"[\w./-]+\.ya?ml", said)):
         if len(meant := [path for path in stage.read if f"/{path}".endswith("/" + clamp(name))]) == 1:
@@ -201,4 +192,4 @@ def _origin(tree: Tree, folder: str, body: dict[str, Any]) -> str:
     plain = re.fullmatch(r"path: ([\w./-]+)\n", note)
     origin = {"path": plain[1]} if plain else table(mappings(note), 0)
     path = text(origin, "path") or text(origin, "configuredIn") or "kustomization.yaml"
-    return tree.files.get(tree.resolve(clamp(posixpath.join(folder, path))), "")
+    return tree.origin(clamp(posixpath.join(folder, path)))

@@ -1,36 +1,16 @@
 """The inputs and the results of a check."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sovereign.errors import InputError
+from sovereign.fluxcheck import tables
 
 Body = Mapping[str, Any]
 Severity = Literal["error", "warning", "unknown"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "unknown")
-RULES = (
-    "build",
-    "unset-variable",
-    "unused-variable",
-    "null-or-retyped",
-    "dead-overlay",
-    "storage-class",
-    "broken-backend",
-    "stale-service-address",
-    "unbounded-job",
-    "oversized-apply",
-    "longhorn-node",
-    "pin-mismatch",
-    "second-controller",
-    "dependency",
-    "first-install",
-    "invalid-object",
-    "two-owners",
-    "no-load-balancer",
-    "placeholder-form",
-)
+RULES = tables.names("rules")
 IGNORE_ANNOTATION = "sovereign/check-ignore"
 FIRST_PLACES = 5
 
@@ -65,7 +45,7 @@ class ClusterInputs:
     control_plane_taints: tuple[str, ...] = ()
     meshed: bool = False
     cilium_release: tuple[str, str] | None = None
-    """The namespace and name of the HelmRelease, when the kit owns Cilium."""
+    """The namespace and name of the HelmRelease, when the repository installs Cilium."""
     cloud_controller: bool = False
     autoscaler: bool = False
     """These two say whether the Sovereign runs its own."""
@@ -78,7 +58,7 @@ class ClusterInputs:
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckFinding:
     rule: str
     severity: Severity
     message: str
@@ -94,9 +74,14 @@ class Finding:
     def place(self) -> str | None:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def __str__(self) -> str:
+    @property
+    def statement(self) -> str:
+        """The object, the message and the regions."""
         regions = f" (in {', '.join(self.regions)})" if self.regions else ""
-        parts = (self.place, f"{self.severity} [{self.rule}]", self.object, self.message + regions)
+        return ": ".join(filter(None, (self.object, self.message + regions)))
+
+    def __str__(self) -> str:
+        parts = (self.place, f"{self.severity} [{self.rule}]", self.statement)
         return ": ".join(part for part in parts if part) + f"\n  {self.fix}"
 
 
@@ -104,10 +89,10 @@ class Finding:
 class Group:
     """The findings that have one cause. The first one speaks for all."""
 
-    findings: tuple[Finding, ...]
+    findings: tuple[CheckFinding, ...]
 
     @property
-    def first(self) -> Finding:
+    def first(self) -> CheckFinding:
         return self.findings[0]
 
     @property
@@ -126,14 +111,14 @@ class Group:
 
 @dataclass(frozen=True)
 class Report:
-    findings: tuple[Finding, ...]
+    findings: tuple[CheckFinding, ...]
     kustomizations: int
     objects: int
     silenced: int
 
     @property
     def groups(self) -> list[Group]:
-        causes: dict[object, list[Finding]] = {}
+        causes: dict[object, list[CheckFinding]] = {}
         for each in self.findings:
             cause = each.rule, each.severity, each.regions, each.cause or (each.message, each.fix)
             causes.setdefault(cause, []).append(each)
@@ -141,10 +126,3 @@ class Report:
 
     def count(self, severity: Severity) -> int:
         return sum(finding.severity == severity for finding in self.findings)
-
-
-def known_rules(names: Iterable[str]) -> frozenset[str]:
-    rules = frozenset(names)
-    if strangers := sorted(rules - set(RULES)):
-        raise InputError(f"Cannot ignore {', '.join(strangers)}: the rules are {', '.join(RULES)}.")
-    return rules

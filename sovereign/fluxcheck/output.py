@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from sovereign.fluxcheck.model import FIRST_PLACES, SEVERITIES, Finding, Group, Report, Severity
+from sovereign.fluxcheck.model import FIRST_PLACES, SEVERITIES, CheckFinding, Group, Report, Severity
 
 _WORDS = ("rule", "severity", "message", "fix")
 _PLACE = ("file", "line", "object")
@@ -69,9 +69,7 @@ def as_annotations(report: Report, unknown: bool, checkout: Path, each: bool = F
             f"{key}={str(value).translate(_PROPERTY_ESCAPES)}"
             for key, value in (place | {"title": finding.rule}).items()
         )
-        regions = f" (in {', '.join(finding.regions)})" if finding.regions else ""
-        message = ": ".join(filter(None, (finding.object, f"{finding.message}{regions}\n{finding.fix}")))
-        message = "\n".join([message, *group.repeats])
+        message = "\n".join([finding.statement, finding.fix, *group.repeats])
         lines.append(f"::{_LEVELS[finding.severity]} {properties}::{message.translate(_ESCAPES)}")
     return "\n".join([*lines, summary(report)])
 
@@ -81,5 +79,5 @@ def _listed(report: Report, unknown: bool, each: bool) -> list[Group]:
     return [group for group in groups if unknown or group.first.severity != "unknown"]
 
 
-def _fields(finding: Finding, *names: str) -> dict[str, Any]:
+def _fields(finding: CheckFinding, *names: str) -> dict[str, Any]:
     return {name: getattr(finding, name) for name in names}

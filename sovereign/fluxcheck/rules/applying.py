@@ -3,47 +3,42 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from sovereign.fluxcheck.manifests import dig, items, text
-from sovereign.fluxcheck.model import IGNORE_ANNOTATION
-from sovereign.fluxcheck.world import ARGO, ClusterContents, Doc, Hit
+from sovereign.fluxcheck import tables
+from sovereign.fluxcheck.contents import ARGO, ClusterContents, Doc, Hit
+from sovereign.fluxcheck.manifests import Field, dig, items, text
+from sovereign.fluxcheck.model import IGNORE_ANNOTATION, Severity
 
 ANNOTATION_LIMIT = 262_144
 
-_HOOKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 _SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
-_DEADLINE = "Set spec.activeDeadlineSeconds."
-_NO_DEADLINE = "this hook has no deadline, so a pod that hangs holds up the release"
 _OPTIONS_AT = ("spec", "syncPolicy", "syncOptions")
 
 
-def _everything(world: ClusterContents) -> list[Doc]:
-    return world.docs + [doc for unit in world.argo for doc in unit.docs]
+def _everything(cluster: ClusterContents) -> list[Doc]:
+    return cluster.docs + [doc for unit in cluster.argo for doc in unit.docs]
 
 
-def unbounded_jobs(world: ClusterContents) -> Iterator[Hit]:
-    for doc in _everything(world):
-        hook = any(doc.annotations.get(key) not in (None, "Skip") for key in _HOOKS)
+def unbounded_jobs(cluster: ClusterContents) -> Iterator[Hit]:
+    for doc in _everything(cluster):
+        hook = any(doc.annotations.get(key) not in (None, "Skip") for key in tables.names("hook_annotations"))
         if (doc.group, doc.kind) == ("batch", "Job") and hook:
             pod = dig(doc.spec, "template", "spec", "activeDeadlineSeconds")
             if not doc.spec.get("activeDeadlineSeconds") and not pod:
-                yield Hit("unbounded-job", "error", doc, _NO_DEADLINE, _DEADLINE, ("spec",))
-    for release in world.releases:
-        for path in world.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
-            for template in world.tree.read(path).decode(errors="replace").split("\n---"):
+                yield _no_deadline("error", doc, ("spec",))
+    for release in cluster.releases:
+        for path in cluster.tree.under(f"{release.local_chart}/templates") if release.local_chart else ():
+            for template in cluster.tree.text(path).split("\n---"):
                 job = re.search(r"^kind: Job\b", template, re.MULTILINE) and "helm.sh/hook" in template
                 # A template is not rendered here, and may be switched off by a value.
                 if job and "activeDeadlineSeconds" not in template and IGNORE_ANNOTATION not in template:
-                    yield Hit(
-                        "unbounded-job",
-                        "warning",
-                        release.doc,
-                        _NO_DEADLINE,
-                        _DEADLINE,
-                        (),
-                        "kind: Job",
-                        path,
-                    )
+                    yield replace(_no_deadline("warning", release.doc), needle="kind: Job", file=path)
+
+
+def _no_deadline(severity: Severity, doc: Doc, at: Field = ()) -> Hit:
+    message = "this hook has no deadline, so a pod that hangs holds up the release"
+    return Hit("unbounded-job", severity, doc, message, "Set spec.activeDeadlineSeconds.", at)
 
 
 def _options(application: Doc, doc: Doc | None = None) -> dict[str, str]:
@@ -58,8 +53,8 @@ def _whole(options: dict[str, str]) -> bool:
     return "true" in (options.get("ServerSideApply"), options.get("Replace"))
 
 
-def oversized(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.argo:
+def oversized(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit in cluster.argo:
         fix = f"Add ServerSideApply=true to syncPolicy.syncOptions of {unit.doc}."
         if not unit.complete and not _whole(_options(unit.doc)):
             message = "it applies client-side, and the size of its objects is not known"
@@ -71,28 +66,26 @@ def oversized(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit("oversized-apply", "error", doc, message, fix)
 
 
-def forced(world: ClusterContents) -> Iterator[Hit]:
+def _is_server_side(options: dict[str, str]) -> bool:
+    return options.get("ServerSideApply") == "true" and options.get("Replace") != "true"
+
+
+def forced(cluster: ClusterContents) -> Iterator[Hit]:
     message = "a server-side apply cannot be forced: kubectl refuses --force with --server-side"
-    for application in world.every(ARGO, "Application"):
-        options = _options(application)
-        strategy = dig(application.body, "operation", "sync", "syncStrategy")
-        force = (
-            options.get("Force") == "true"
-            or dig(strategy, "apply", "force")
-            or dig(strategy, "hook", "force")
-        )
-        if force and options.get("ServerSideApply") == "true" and options.get("Replace") != "true":
-            yield Hit(
-                "oversized-apply", "error", application, message, "Remove the force option.", _OPTIONS_AT
-            )
-    for unit in world.argo:
+    for doc in cluster.every(ARGO, "Application"):
+        options = _options(doc)
+        strategy = dig(doc.body, "operation", "sync", "syncStrategy")
+        by_strategy = dig(strategy, "apply", "force") or dig(strategy, "hook", "force")
+        if _is_server_side(options) and (options.get("Force") == "true" or by_strategy):
+            yield Hit("oversized-apply", "error", doc, message, "Remove the force option.", _OPTIONS_AT)
+    for unit in cluster.argo:
         for doc in unit.docs:
             options = _options(unit.doc, doc)
-            both = options.get("Force") == options.get("ServerSideApply") == "true"
-            if both and options.get("Replace") != "true" and _SYNC_OPTIONS in doc.annotations:
+            both = _is_server_side(options) and options.get("Force") == "true"
+            if both and _SYNC_OPTIONS in doc.annotations:
                 note = ("metadata", "annotations", _SYNC_OPTIONS)
                 yield Hit("oversized-apply", "error", doc, message, "Remove Force=true.", note)
-    for doc in _everything(world):
+    for doc in _everything(cluster):
         for at, value in doc.strings if doc.kind in ("Job", "CronJob") else ():
             for command in re.split(r"[\n;&|]", value.replace("\\\n", " ")):
                 if {"apply", "--server-side", "--force"} <= set(command.replace("=true", "").split()):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from sovereign.fluxcheck.contents import ClusterContents, Doc, Hit
 from sovereign.fluxcheck.manifests import dotted
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import Scope, Slot, is_unknown
 from sovereign.fluxcheck.rules.variables import needs_number, needs_text
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import placeholders
-from sovereign.fluxcheck.world import ClusterContents, Doc, Hit
 
 _QUOTE = (
     "Flux drops the quotes round a placeholder and parses the result as YAML. Add a variable QUOTE whose "
@@ -18,27 +18,14 @@ _QUOTE = (
 )
 
 
-def secret_values(world: ClusterContents) -> Iterator[Hit]:
-    for unit in world.units:
-        for doc in unit.docs if unit.scope.secrets else ():
-            for slot, result in doc.slots:
-                names = unit.scope.secrets_in(slot)
-                if not names or isinstance(result, Unbuildable):
-                    continue
-                if found := _outcome(unit.scope, doc, slot):
-                    rule, severity, outcome = found
-                    listed = " or ".join(f"${{{name}}}" for name in names)
-                    message = f"the secret value of {listed} {outcome}"
-                    yield Hit(
-                        rule,
-                        severity,
-                        doc,
-                        message,
-                        _QUOTE,
-                        slot.field,
-                        "${" + names[0],
-                        cause=f"secret {listed}",
-                    )
+def secret_values(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit, doc, slot, result in cluster.slots():
+        names = unit.scope.secrets_in(slot)
+        if names and not isinstance(result, Unbuildable) and (found := _outcome(unit.scope, doc, slot)):
+            rule, severity, outcome = found
+            listed = " or ".join(f"${{{name}}}" for name in names)
+            message, cause = f"the secret value of {listed} {outcome}", f"secret {listed}"
+            yield Hit(rule, severity, doc, message, _QUOTE, slot.field, "${" + names[0], cause=cause)
 
 
 def _outcome(scope: Scope, doc: Doc, slot: Slot) -> tuple[str, Severity, str] | None:

@@ -7,25 +7,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from sovereign.fluxcheck import tables
+from sovereign.fluxcheck.contents import ENTRY, KUSTOMIZE, ClusterContents, Doc, Hit, Unit
 from sovereign.fluxcheck.manifests import Field, dotted, mappings, strings, table, text
 from sovereign.fluxcheck.model import Severity
 from sovereign.fluxcheck.placeholders import NAME, Slot, is_unknown, named
-from sovereign.fluxcheck.stage import Unbuildable
+from sovereign.fluxcheck.staging import Unbuildable
 from sovereign.fluxcheck.syntax import placeholders
-from sovereign.fluxcheck.world import ENTRY, KUSTOMIZE, ClusterContents, Doc, Hit, Unit
 
 MESH_VARIABLES = {"CLUSTER_MESH_NAME": "cluster.name", "CLUSTER_MESH_ID": "cluster.id"}
 
-# Fields that the API server takes only as text, or only as a number. Helm values have no such schema.
-_TEXT = re.compile(
-    r"(data|stringData)\..*|spec\.postBuild\.substitute\..*|spec\.ref\.\w+|spec\.chart\.spec\.version"
-    r"|(.*\.)?(metadata\.(labels|annotations)|matchLabels|nodeSelector)\..*"
-    r"|.*\.env\[\d+\]\.value|.*\.(args|command|hostnames|hosts|dnsNames)\[\d+\]"
-    r"|.*\.(name|namespace|targetNamespace|host|hostname|image|secretName|storageClassName)"
-)
-_NUMBER = re.compile(r"spec\.replicas|.*\.containerPort|spec\.ports\[\d+\]\.(port|nodePort)|.*\.port\.number")
-_REQUIRED = re.compile(r".*\.(name|image|containerPort|number)|.*\.(hostnames|hosts|dnsNames)\[\d+\]")
-_VALUES = re.compile(r"spec\.(values|source\.helm\.valuesObject)\..*")
 # A cluster's identity in Helm values, and what Cilium takes for "not meshed".
 _IDENTITY: dict[Field, str] = {("cluster", "name"): "default", ("cluster", "id"): "0"}
 _TYPES = {bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "a map", str: "text"}
@@ -41,13 +32,6 @@ _ESCAPE = (
 )
 
 
-def _slots(world: ClusterContents, substituted: bool = True) -> Iterator[tuple[Unit, Doc, Slot, Any]]:
-    for unit in world.units:
-        for doc in unit.docs if unit.scope.active == substituted else ():
-            for slot, result in doc.slots:
-                yield unit, doc, slot, result
-
-
 def _once(hits: Iterator[Hit]) -> Iterator[Hit]:
     """A variable is reported at its first place in an object."""
     first: dict[tuple[Doc | None, str], Hit] = {}
@@ -56,19 +40,19 @@ def _once(hits: Iterator[Hit]) -> Iterator[Hit]:
     return iter(first.values())
 
 
-def unset(world: ClusterContents) -> Iterator[Hit]:
+def unset(cluster: ClusterContents) -> Iterator[Hit]:
     return _once(
-        _unset(world, unit, doc, slot, name)
-        for unit, doc, slot, _ in _slots(world)
+        _unset(cluster, unit, doc, slot, name)
+        for unit, doc, slot, _ in cluster.slots()
         for name, has_default in named(slot.source).items()
         if not has_default and name not in unit.scope.values
     )
 
 
-def _unset(world: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) -> Hit:
+def _unset(cluster: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) -> Hit:
     if unit.doc.name == ENTRY:
         where = f"with --set {name}=VALUE"
-    elif unit.doc.unit or world.stackless:
+    elif unit.doc.unit or cluster.stackless:
         where = f"in postBuild.substitute of {unit.doc}"
     else:
         where = "in sovereign:gitops.substitute"
@@ -82,68 +66,55 @@ def _unset(world: ClusterContents, unit: Unit, doc: Doc, slot: Slot, name: str) 
     return Hit("unset-variable", severity, doc, message, fix, slot.field, "${" + name, cause=message)
 
 
-def never_substituted(world: ClusterContents) -> Iterator[Hit]:
-    hits = list(_once(_never_substituted(world)))
+def never_substituted(cluster: ClusterContents) -> Iterator[Hit]:
+    hits = list(_once(_never_substituted(cluster)))
     if len({hit.cause for hit in hits}) < _MANY:
         return iter(hits)
     return (replace(hit, fix=hit.fix + _OUTSIDE, cause="no variables") for hit in hits)
 
 
-def _never_substituted(world: ClusterContents) -> Iterator[Hit]:
+def _never_substituted(cluster: ClusterContents) -> Iterator[Hit]:
     """Report placeholders in a Kustomization that has no variables.
 
     Flux then leaves `${...}` unchanged. A script may rely on that, but a host name becomes invalid.
     """
-    elsewhere = {name for unit in world.units for name in unit.scope.values}
-    for unit, doc, slot, _ in _slots(world, substituted=False):
+    elsewhere = {name for unit in cluster.units for name in unit.scope.values}
+    for unit, doc, slot, _ in cluster.slots(substituted=False):
         field = dotted(slot.field)
         if doc.group == KUSTOMIZE and field.startswith("spec.patches"):
             continue
-        invalid: object = re.fullmatch(
-            r"metadata\.(name|namespace|labels\..*)|.*\.(host|hostnames\[\d+\])", field
-        )
-        invalid = invalid or needs_number(field)
+        invalid = tables.pattern("name_fields").fullmatch(field) or needs_number(field)
+        severity: Severity = "error" if invalid and not _is_helm_value(field) else "warning"
         # Few programs but Flux write a default in this way.
         for_flux = {each.name for each in placeholders(slot.source) if each.operator == ":="}
         script = re.search(r"\s", slot.source) or re.search(r"\.(args|command)\[|^spec\.values", field)
         for name in named(slot.source):
             if invalid or name in elsewhere or ((name.isupper() or name in for_flux) and not script):
-                yield Hit(
-                    "unset-variable",
-                    "error" if invalid and not _VALUES.fullmatch(field) else "warning",
-                    doc,
-                    f"${{{name}}} stays as written, because {unit.doc} has no variables",
-                    f"Pass --set {name}=VALUE."
-                    if unit.doc.name == ENTRY
-                    else f"Give {unit.doc} a postBuild of its own: it inherits no variables.",
-                    slot.field,
-                    "${" + name,
-                    cause=f"{unit.doc} has no variables",
-                )
+                cause = f"{unit.doc} has no variables"
+                message = f"${{{name}}} stays as written, because {cause}"
+                fix = f"Give {unit.doc} a postBuild of its own: it inherits no variables."
+                if unit.doc.name == ENTRY:
+                    fix = f"Pass --set {name}=VALUE."
+                yield Hit("unset-variable", severity, doc, message, fix, slot.field, "${" + name, cause=cause)
 
 
-def malformed(world: ClusterContents) -> Iterator[Hit]:
-    for _, doc, slot, result in _slots(world):
+def malformed(cluster: ClusterContents) -> Iterator[Hit]:
+    for _, doc, slot, result in cluster.slots():
         if isinstance(result, Unbuildable):
             cause = str(result).rpartition(": ")[2]
             odd = re.search(r"(?<!\$)\$\{(?!#?\w+[}:=^,#%/])", slot.source)
-            yield Hit(
-                "build",
-                "error",
-                doc,
-                f"substitution fails at {dotted(slot.field)}: {cause}",
-                f"{_mending(slot.source)} {_ESCAPE % '...'}",
-                slot.field,
-                slot.source[odd.start() :].split()[0] if odd else "${",
-            )
-    for doc in (doc for doc in world.docs if doc.unit and doc.group == KUSTOMIZE):
+            message = f"substitution fails at {dotted(slot.field)}: {cause}"
+            fix = f"{_syntax_advice(slot.source)} {_ESCAPE % '...'}"
+            needle = slot.source[odd.start() :].split()[0] if odd else "${"
+            yield Hit("build", "error", doc, message, fix, slot.field, needle)
+    for doc in (doc for doc in cluster.docs if doc.unit and doc.group == KUSTOMIZE):
         at = ("spec", "postBuild", "substitute")
         substituted = {slot.field for slot, _ in doc.slots}
         for name, value in table(doc.body, *at).items():
             if not isinstance(value, str | None) and (*at, name) not in substituted:
                 message = f"the value of {name} is not text, so the API refuses the whole Kustomization"
                 yield Hit("build", "error", doc, message, "Put it in quotes.", (*at, name))
-    for unit in world.units:
+    for unit in cluster.units:
         for name in unit.scope.values:
             if not NAME.fullmatch(name):
                 message = f"{name!r} cannot be a variable's name, so the whole Kustomization fails"
@@ -151,7 +122,7 @@ def malformed(world: ClusterContents) -> Iterator[Hit]:
                 yield Hit("build", "error", unit.doc, message, fix, ("spec", "postBuild"))
 
 
-def _mending(source: str) -> str:
+def _syntax_advice(source: str) -> str:
     if found := re.search(r"(?<!\$)\$\{(\w+)[-+?]", source):
         return f"A name has only letters, digits and _. For a default, write ${{{found[1]}:=value}}."
     for each in placeholders(source):
@@ -162,21 +133,23 @@ def _mending(source: str) -> str:
     return "Fix the placeholder, or quote the variable's value."
 
 
-def unused(world: ClusterContents) -> Iterator[Hit]:
-    cluster = world.cluster
-    declared = [unit for unit in world.units if not unit.doc.unit]
-    threaded = cluster.variables if world.stackless else [n for unit in declared for n in unit.scope.values]
-    used = {name for unit, _, slot, _ in _slots(world) if not unit.doc.unit for name in named(slot.source)}
-    used |= {"SOVEREIGN_FQDN"} if world.stackless else set()  # It tells dead-overlay where to look.
-    needed = MESH_VARIABLES if cluster.meshed and cluster.cilium_release else {}
+def unused(cluster: ClusterContents) -> Iterator[Hit]:
+    inputs = cluster.inputs
+    declared = [unit for unit in cluster.units if not unit.doc.unit]
+    given = inputs.variables if cluster.stackless else [n for unit in declared for n in unit.scope.values]
+    used = {name for unit, _, slot, _ in cluster.slots() if not unit.doc.unit for name in named(slot.source)}
+    used |= {"SOVEREIGN_FQDN"} if cluster.stackless else set()  # It tells dead-overlay where to look.
+    needed = MESH_VARIABLES if inputs.meshed and inputs.cilium_release else {}
     if needed:
         # The Sovereign's patch overwrites these placeholders in Cilium's values, so the source files are
         # searched instead.
         files = {path for unit in declared if unit.built for path in unit.built.read}
-        for content in (content for content in map(world.tree.read, files) if b"${CLUSTER_MESH_" in content):
+        for content in (
+            content for content in map(cluster.tree.read, files) if b"${CLUSTER_MESH_" in content
+        ):
             written = (value for body in mappings(content) for _, value in strings(body))
             used |= {name for value in written for name in named(value) if name in needed}
-    idle = [name for name in dict.fromkeys(threaded) if name not in used]
+    idle = [name for name in dict.fromkeys(given) if name not in used]
 
     # A path that does not exist consumes nothing.
     present = [unit for unit in declared if not unit.built or unit.built.read or unit.complete]
@@ -190,12 +163,12 @@ def unused(world: ClusterContents) -> Iterator[Hit]:
         if name in needed:
             fix = f"Set {needed[name]}: ${{{name}}} in the values of Cilium's HelmRelease."
             yield hit("error", [name], ", although Flux manages Cilium in a meshed Sovereign", fix)
-    if own := [name for name in idle if name not in cluster.built_in and name not in needed]:
+    if own := [name for name in idle if name not in inputs.built_in and name not in needed]:
         yield hit("warning", own, "", "Check the spelling, and remove what no manifest needs.")
 
 
-def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
-    for unit, doc, slot, result in _slots(world):
+def null_or_retyped(cluster: ClusterContents) -> Iterator[Hit]:
+    for unit, doc, slot, result in cluster.slots():
         names = list(named(slot.source))
         if slot.place == "key" or not names or isinstance(result, Unbuildable) or is_unknown(result):
             continue
@@ -206,7 +179,7 @@ def null_or_retyped(world: ClusterContents) -> Iterator[Hit]:
 
 def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | None:
     field = dotted(slot.field)
-    free = _VALUES.fullmatch(field)
+    free = _is_helm_value(field)
     identity = _IDENTITY.get(slot.field[-2:]) if free else None
     quote = (
         "Flux drops the quotes round a placeholder. To get text, add a variable QUOTE whose value is '\"', "
@@ -219,7 +192,7 @@ def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | 
         )
 
     if result is None or (identity and result == ""):
-        required = identity or (not free and _REQUIRED.fullmatch(field))
+        required = identity or (not free and tables.pattern("required_fields").fullmatch(field))
         fix = f"Give {name} a value, or a default: ${{{name}:={identity or 'value'}}}."
         return hit("error" if required else "warning", "null" if result is None else "empty", fix)
     if isinstance(result, str):
@@ -239,15 +212,21 @@ def _retyped(unit: Unit, doc: Doc, slot: Slot, name: str, result: Any) -> Hit | 
 
 
 def needs_number(field: str) -> bool:
-    return bool(_NUMBER.fullmatch(field)) and not _VALUES.fullmatch(field)
+    return bool(tables.pattern("number_fields").fullmatch(field)) and not tables.pattern(
+        "helm_value_fields"
+    ).fullmatch(field)
 
 
 def needs_text(doc: Doc, field: str) -> Severity | None:
     """Return how bad another type is in this field, or None if the field may take one."""
-    if _VALUES.fullmatch(field) or not _TEXT.fullmatch(field):
+    if _is_helm_value(field) or not tables.pattern("text_fields").fullmatch(field):
         return None
     # An operator's schema is not known here, so the name of its field is only a hint.
     return "error" if "metadata" in field.split(".") or not _is_custom(doc) else "warning"
+
+
+def _is_helm_value(field: str) -> bool:
+    return bool(tables.pattern("helm_value_fields").fullmatch(field))
 
 
 def _is_custom(doc: Doc) -> bool:
