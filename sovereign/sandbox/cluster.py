@@ -23,7 +23,7 @@ from sovereign.sandbox import encryption, keys, processes
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.controllers import Controllers
 from sovereign.sandbox.forward import Forwarder
-from sovereign.sandbox.hcloud.client import Client
+from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.members import Members
 from sovereign.sandbox.state import Json, SandboxState, require, write
 
@@ -68,7 +68,7 @@ class SandboxCluster(Members):
         record: Json,
         root: Callable[[Json], Path],
         note: Callable[..., None],
-        cloud: Client,
+        cloud: ProjectClient,
     ) -> None:
         super().__init__(world, record, root, note, cloud)
         self.folder = world.folder / "clusters" / record["id"]

@@ -17,14 +17,15 @@ import httpx2
 
 from sovereign import tools
 from sovereign.errors import SovereignError
-from sovereign.sandbox import hetzner, launcher, migration, processes
+from sovereign.sandbox import hetzner, migration, processes
 from sovereign.sandbox.client import ON_PATH, control_address, wait_for
 from sovereign.sandbox.fleet import Machines
-from sovereign.sandbox.hcloud.client import Client
-from sovereign.sandbox.hcloud.provider import KINDS, Hcloud
+from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.server import ApiServer
-from sovereign.sandbox.keys import Random, Tls
-from sovereign.sandbox.kubernetes import Kubernetes
+from sovereign.sandbox.providers import launcher
+from sovereign.sandbox.providers.generated import RandomStandIn, TlsStandIn
+from sovereign.sandbox.providers.hcloud.provider import KINDS, HcloudStandIn
+from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
 from sovereign.sandbox.state import Json, RefusedError, SandboxState, require, write
 
 CLAIM_PORT = 16000
@@ -73,7 +74,7 @@ class Controls:
     def __init__(self, fleet: Machines) -> None:
         self._world, self._project, self._fleet = fleet.world, fleet.project, fleet
         # These requests skip HTTP, so they need no token and use none of the rate limit.
-        self._api = Client(fleet.project.handle)
+        self._api = ProjectClient(fleet.project.handle)
         self._minio: subprocess.Popen[Any] | None = None
 
     def endpoint(self) -> str:
@@ -123,7 +124,7 @@ class Controls:
         self._act("DELETE", f"/{KINDS[kind].path}/{self._id(kind, name)}")
 
     def add_foreign(self, kind: str, inputs: Json) -> str:
-        provider = Hcloud(self._world)
+        provider = HcloudStandIn(self._world)
         provider.api = self._api
         return provider.create(kind, inputs)[0]
 
@@ -225,7 +226,15 @@ def serve(folder: Path, faults: Json) -> None:
     migration.migrate(world)
     fleet = Machines(hetzner.open_project(world))
     world.endpoint = ApiServer(fleet.project).endpoint
-    launcher.install(world, {"hcloud": Hcloud, "kubernetes": Kubernetes, "tls": Tls, "random": Random})
+    launcher.install(
+        world,
+        {
+            "hcloud": HcloudStandIn,
+            "kubernetes": KubernetesStandIn,
+            "tls": TlsStandIn,
+            "random": RandomStandIn,
+        },
+    )
     controls = Controls(fleet)
     if "s3" in world.settings:
         controls.s3()

@@ -14,9 +14,9 @@ import yaml
 from sovereign.sandbox import encryption, keys
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.cluster import PUBLIC_PORT, SandboxCluster
-from sovereign.sandbox.hcloud.client import Client
-from sovereign.sandbox.hetzner.balancers import forwarded
-from sovereign.sandbox.hetzner.project import Project
+from sovereign.sandbox.hetzner.client import ProjectClient
+from sovereign.sandbox.hetzner.kinds.balancers import forwarded
+from sovereign.sandbox.hetzner.project import SandboxProject
 from sovereign.sandbox.state import Json, RefusedError, matches, require, write
 
 SHARED_SETTINGS = ("token", "agent-token", "cluster-cidr", "service-cidr")
@@ -58,7 +58,7 @@ def save_instance(server: Json, root: Path) -> None:
 class Machines:
     """A machine is what runs on a cloud server, and has that server's id."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: SandboxProject) -> None:
         self.project, self.world = project, project.world
         self.clusters: dict[str, SandboxCluster] = {}
         self._published: list[str] | None = None
@@ -115,7 +115,7 @@ class Machines:
                     except RefusedError as reason:
                         self.note(machine, waiting=str(reason))
             for id in world.clusters.keys() - self.clusters.keys() if world.faults.boot else ():
-                cloud = Client(self.project.handle)
+                cloud = ProjectClient(self.project.handle)
                 self.clusters[id] = SandboxCluster(world, world.clusters[id], self.root, self.note, cloud)
             self._publish()
 

@@ -1,10 +1,7 @@
-"""The tls and random providers."""
+"""Makes keys and certificates from the tls provider's inputs, for its stand-in and for the clusters."""
 
-import base64
-import secrets
-import string
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -15,7 +12,6 @@ from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from sovereign.sandbox.plugin import UNKNOWN, Provider
 from sovereign.sandbox.state import Json, RefusedError, require
 
 CURVES: Json = {"P224": ec.SECP224R1, "P256": ec.SECP256R1, "P384": ec.SECP384R1, "P521": ec.SECP521R1}
@@ -34,7 +30,6 @@ EXTENDED_USES = {
     "client_auth": ExtendedKeyUsageOID.CLIENT_AUTH,
     "any_extended": ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE,
 }
-SPECIAL = "!@#$%&*()-_=+[]{}<>:?"
 
 
 def private_key(inputs: Json) -> Json:
@@ -130,58 +125,3 @@ def certificate(inputs: Json, now: datetime) -> Json:
         "validityEndTime": end.isoformat(),
         "readyForRenewal": False,
     }
-
-
-def password(inputs: Json) -> str:
-    classes = {
-        "lower": string.ascii_lowercase,
-        "upper": string.ascii_uppercase,
-        "numeric": string.digits,
-        "special": inputs.get("overrideSpecial") or SPECIAL,
-    }
-    allowed = "".join(letters for name, letters in classes.items() if inputs.get(name, True))
-    pools = [letters for name, letters in classes.items() for _ in range(inputs.get(f"min{name.title()}", 0))]
-    require(
-        allowed and inputs["length"] >= max(1, len(pools)), "no password fits this length and these classes"
-    )
-    pools += [allowed] * (inputs["length"] - len(pools))
-    return "".join(secrets.choice(pool) for pool in secrets.SystemRandom().sample(pools, len(pools)))
-
-
-class Generated(Provider):
-    """Resources that live in Pulumi's state alone."""
-
-    def replaces(self, kind: str, outputs: Json, old: Json, new: Json) -> list[str]:
-        return [key for key in sorted({*old, *new} - {"earlyRenewalHours"}) if old.get(key) != new.get(key)]
-
-    def preview(self, kind: str, outputs: Json, old: Json, new: Json) -> Json:
-        made = ("privateKeyPem", "certPem", "certRequestPem", "result", "base64", "hex")
-        return (outputs or dict.fromkeys(made, UNKNOWN)) | new
-
-
-class Tls(Generated):
-    def now(self) -> datetime:
-        return datetime.now(UTC).replace(microsecond=0) + timedelta(hours=self.world.faults.clock_hours)
-
-    def replaces(self, kind: str, outputs: Json, old: Json, new: Json) -> list[str]:
-        end, early = outputs.get("validityEndTime"), timedelta(hours=new.get("earlyRenewalHours", 0))
-        due = end and self.now() >= datetime.fromisoformat(end) - early
-        return super().replaces(kind, outputs, old, new) + (["readyForRenewal"] if due else [])
-
-    def create(self, kind: str, inputs: Json) -> tuple[str, Json]:
-        if kind == "PrivateKey":
-            made = private_key(inputs)
-        elif kind == "CertRequest":
-            made = {"certRequestPem": cert_request(inputs)}
-        else:
-            made = certificate(inputs, self.now())
-        return secrets.token_hex(20), inputs | made
-
-
-class Random(Generated):
-    def create(self, kind: str, inputs: Json) -> tuple[str, Json]:
-        if kind == "RandomPassword":
-            return "none", inputs | {"result": password(inputs)}
-        require(kind == "RandomBytes", f"the sandbox has no {kind}")
-        data = secrets.token_bytes(inputs["length"])
-        return "none", inputs | {"base64": base64.b64encode(data).decode(), "hex": data.hex()}

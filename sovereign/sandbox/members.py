@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sovereign.sandbox.hcloud.client import Client
+from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.state import Json, SandboxState
 
 
@@ -14,7 +14,7 @@ class Members:
     record: Json
     root: Callable[[Json], Path]
     note: Callable[..., None]
-    cloud: Client
+    cloud: ProjectClient
     restarts: int = 0
     demands: list[Json] = field(default_factory=list)
     """Each is a pool and a count for the autoscaler, which adds its `answer` or its `refusal`."""

@@ -3,9 +3,9 @@
 import shutil
 
 from sovereign.sandbox import hetzner
-from sovereign.sandbox.hcloud.client import Client
-from sovereign.sandbox.hcloud.provider import KINDS
-from sovereign.sandbox.hetzner.project import Project
+from sovereign.sandbox.hetzner.client import ProjectClient
+from sovereign.sandbox.hetzner.project import SandboxProject
+from sovereign.sandbox.providers.hcloud.provider import KINDS
 from sovereign.sandbox.state import Faults, Json, SandboxState, Table
 
 
@@ -32,7 +32,7 @@ def _turn(thing: Json) -> tuple[bool, bool, int]:
     return names_server, thing["kind"] == "Server", list(KINDS).index(thing["kind"])
 
 
-def _make(project: Project, thing: Json) -> None:
+def _make(project: SandboxProject, thing: Json) -> None:
     kind, outputs = KINDS[thing["kind"]], thing["outputs"]
     address = thing.get("address") or outputs.get("ipAddress") or outputs.get("ipv4")
     # The outputs hold the private addresses that Hetzner chose. Format 1 took any name for an image.
@@ -40,7 +40,7 @@ def _make(project: Project, thing: Json) -> None:
     keys = [id for id in inputs.get("sshKeys", ()) if id in project["ssh_keys"].records]
     inputs |= {"image": "ubuntu-24.04", "sshKeys": keys} if kind.path == "servers" else {}
     project.world.reserved = {kind.path[:-1]: thing["id"], "address": address}
-    resource = kind(Client(project.handle))
+    resource = kind(ProjectClient(project.handle))
     resource.finish(resource.start(inputs)[0], inputs)
     project.world.reserved = {}
     if kind.path == "servers":

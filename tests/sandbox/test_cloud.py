@@ -5,10 +5,10 @@ import base64
 import pytest
 
 from sovereign.sandbox import hetzner
-from sovereign.sandbox.hcloud.client import Client
-from sovereign.sandbox.hcloud.provider import KINDS, Hcloud
+from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import selects
-from sovereign.sandbox.plugin import UNKNOWN, UnfinishedError
+from sovereign.sandbox.providers.hcloud.provider import KINDS, HcloudStandIn
+from sovereign.sandbox.providers.protocol import UNKNOWN, UnfinishedError
 from sovereign.sandbox.state import RefusedError, SandboxState
 
 KEY = "ssh-ed25519 " + base64.b64encode(b"k" * 51).decode()
@@ -27,8 +27,8 @@ class Project:
         self.world.remember(range="127.16.0.0/20")
         self.api = hetzner.open_project(self.world)
         self.calls, self.made = [], {}
-        self.hcloud = Hcloud(self.world)
-        self.hcloud.api = Client(self.send)
+        self.hcloud = HcloudStandIn(self.world)
+        self.hcloud.api = ProjectClient(self.send)
         self.network = int(self.make("Network", name="n", ipRange="10.0.0.0/16"))
         self.subnet = self.make_subnet("10.0.0.0/24")
         self.key = self.make("SshKey", name="k", publicKey=KEY)
@@ -98,8 +98,8 @@ REFUSALS = {
     "label value": lambda p: p.server(labels={"k3s": "v1.36.4+k3s1"}),
     "label key": lambda p: p.server(labels={"hetzner.cloud/x": ""}),
     "must be equal": lambda p: p.server(deleteProtection=True),
-    "Missing Hetzner Cloud API token": lambda p: Hcloud(p.world).configure({}),
-    "exactly 64 characters": lambda p: Hcloud(p.world, "short").configure({}),
+    "Missing Hetzner Cloud API token": lambda p: HcloudStandIn(p.world).configure({}),
+    "exactly 64 characters": lambda p: HcloudStandIn(p.world, "short").configure({}),
     "name s is already used": lambda p: (p.server(), p.server()),
     "not a valid hostname": lambda p: p.server(name="a_b"),
     "over 32 KiB": lambda p: p.server(userData="é" * (16 * 1024 + 1)),
@@ -247,7 +247,7 @@ def test_the_project_survives_a_restart(p, tmp_path):
     p.server(networks=[{"subnetId": p.subnet}], publicNets=[{"ipv4": p.ip}])
     p.route("0.0.0.0/0")
     p.rrset()
-    again = Client(hetzner.open_project(SandboxState(tmp_path)).handle)
+    again = ProjectClient(hetzner.open_project(SandboxState(tmp_path)).handle)
     for kind in KINDS.values():
         assert list(kind(again).each()) == list(kind(p.hcloud.api).each())
 

@@ -14,7 +14,7 @@ from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.client import TOKEN
 from sovereign.sandbox.controllers import HELM
 from sovereign.sandbox.elastic import CLEANUP, EXCLUDED, STATUS
-from sovereign.sandbox.hcloud.client import Client
+from sovereign.sandbox.hetzner.client import ProjectClient
 from tests.sandbox.support import PREFIX, add, add_server, apply, command, nodes, remove
 
 CONTROLLER, AUTOSCALER = "hcloud-cloud-controller-manager", "cluster-autoscaler"
@@ -86,7 +86,7 @@ def service(name, namespace="default", port=80, **spec):
 
 
 def cloud(sandbox):
-    return Client.over_http(sandbox.env()["HCLOUD_ENDPOINT"], TOKEN)
+    return ProjectClient.over_http(sandbox.env()["HCLOUD_ENDPOINT"], TOKEN)
 
 
 def balancers(sandbox):

@@ -9,8 +9,8 @@ from hcloud.actions import ActionFailedException
 from hcloud.zones import ZoneRecord
 
 from sovereign.sandbox.client import TOKEN
-from sovereign.sandbox.hcloud.provider import Hcloud
 from sovereign.sandbox.hetzner.server import HOURLY_LIMIT
+from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn
 from sovereign.sandbox.state import RefusedError
 from tests.sandbox import openapi
 from tests.sandbox.support import create
@@ -107,7 +107,7 @@ def test_errors_have_hetzners_status_and_code(api, request_line, options, status
 
 def test_the_stand_in_takes_a_revoked_token_and_fails_at_its_first_call(api):
     api.world.set_faults({"revoked_tokens": [TOKEN]})
-    provider = Hcloud(api.world, TOKEN)
+    provider = HcloudStandIn(api.world, TOKEN)
     provider.configure({})
     with pytest.raises(RefusedError, match=r"unable to authenticate \(unauthorized\)"):
         provider.invoke("getServers", {})

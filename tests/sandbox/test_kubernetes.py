@@ -20,8 +20,8 @@ from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.cluster import KEY, SandboxCluster
 from sovereign.sandbox.controllers import HELM, Controllers
 from sovereign.sandbox.daemon import claim_range
-from sovereign.sandbox.kubernetes import Kubernetes
-from sovereign.sandbox.plugin import UNKNOWN, Servicer, packed, plain
+from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
+from sovereign.sandbox.providers.protocol import UNKNOWN, Servicer, packed, plain
 from sovereign.sandbox.state import RefusedError, SandboxState, write
 
 CA = {"isCaCertificate": True, "allowedUses": ["cert_signing"], "validityPeriodHours": 24}
@@ -77,7 +77,7 @@ def powered_off(cluster):
 
 
 def connect(cluster, **config):
-    provider = Kubernetes(cluster.world)
+    provider = KubernetesStandIn(cluster.world)
     kubeconfig = json.dumps(cluster.admin(cluster.machines()[0]["public"]))
     provider.configure({"kubeconfig": kubeconfig, "upsertExistingObjects": "true", **config})
     return provider

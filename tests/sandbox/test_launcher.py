@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from pulumi.runtime.proto import provider_pb2
 
-from sovereign.sandbox.launcher import Relay
+from sovereign.sandbox.providers.launcher import Relay
 from sovereign.sandbox.state import SandboxState
 
 

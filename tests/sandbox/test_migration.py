@@ -6,8 +6,8 @@ import json
 import pytest
 
 from sovereign.sandbox import hetzner, migration
-from sovereign.sandbox.hcloud.client import Client
-from sovereign.sandbox.hcloud.provider import KINDS, changed
+from sovereign.sandbox.hetzner.client import ProjectClient
+from sovereign.sandbox.providers.hcloud.provider import KINDS, changed
 from sovereign.sandbox.state import SandboxState, Table
 from tests.journeys.frozen import RELEASED
 
@@ -34,7 +34,7 @@ def world(tmp_path):
 
 
 def cloud(world):
-    api = Client(hetzner.open_project(SandboxState(world.folder)).handle)
+    api = ProjectClient(hetzner.open_project(SandboxState(world.folder)).handle)
     return {id: shown for kind in KINDS.values() for id, shown in kind(api).each()}
 
 

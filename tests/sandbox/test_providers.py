@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from sovereign.sandbox.keys import Random, Tls
-from sovereign.sandbox.kubernetes import Kubernetes, as_live
-from sovereign.sandbox.plugin import UNKNOWN, diff, secret
+from sovereign.sandbox.providers.generated import RandomStandIn, TlsStandIn
+from sovereign.sandbox.providers.kubernetes import KubernetesStandIn, as_live
+from sovereign.sandbox.providers.protocol import UNKNOWN, diff, secret
 from sovereign.sandbox.state import RefusedError, SandboxState
 
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a": "1"}}
@@ -27,7 +27,7 @@ def kubeconfig(server):
 
 
 def kubernetes(world, **config):
-    provider = Kubernetes(world)
+    provider = KubernetesStandIn(world)
     provider.configure({"kubeconfig": kubeconfig("https://127.0.0.1:1"), **config})
     return provider
 
@@ -35,7 +35,7 @@ def kubernetes(world, **config):
 @pytest.mark.parametrize("algorithm", ["ECDSA", "RSA", "ED25519"])
 @pytest.mark.parametrize(("issued", "replaced"), [(0, []), (-91, ["readyForRenewal"])])
 def test_a_certificate_is_replaced_inside_its_renewal_window(world, algorithm, issued, replaced):
-    tls = Tls(world)
+    tls = TlsStandIn(world)
     key = tls.create("PrivateKey", {"algorithm": algorithm})[1]["privateKeyPem"]
     inputs = {"privateKeyPem": key, "allowedUses": [], "validityPeriodHours": 100, "earlyRenewalHours": 10}
     world.set_faults({"clock_hours": issued})
@@ -46,7 +46,7 @@ def test_a_certificate_is_replaced_inside_its_renewal_window(world, algorithm, i
 
 def test_a_password_keeps_to_its_classes(world):
     inputs = {"length": 200, "special": False, "upper": False, "lower": False}
-    password = Random(world).create("RandomPassword", inputs)[1]["result"]
+    password = RandomStandIn(world).create("RandomPassword", inputs)[1]["result"]
     assert (len(password), password.isdigit()) == (200, True)
 
 

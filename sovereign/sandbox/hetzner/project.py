@@ -17,7 +17,7 @@ FILTERS = ("id", "name", "status", "type", "architecture", "fingerprint", "ip", 
 COMMANDS = {"poweron": "start_server", "poweroff": "stop_server", "shutdown": "shutdown_server"}
 
 
-class ApiError(RefusedError):
+class ApiRefusedError(RefusedError):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(f"{message} ({code})")
         self.code, self.message = code, message
@@ -25,7 +25,7 @@ class ApiError(RefusedError):
 
 def need(condition: object, message: str, code: str = "invalid_input") -> None:
     if not condition:
-        raise ApiError(code, message)
+        raise ApiRefusedError(code, message)
 
 
 def pick(items: Iterable[Json], reference: object, what: str, code: str = "invalid_input") -> Json:
@@ -41,7 +41,7 @@ def selects(selector: str, labels: Mapping[str, str]) -> bool:
     for term in re.findall(r"(?:[^,(]|\([^)]*\))+", selector):
         form = r"(!?)([\w./-]+)(?:\s*(==?|!=)\s*([\w.-]*)| +(in|notin) *\((.*)\))?"
         if not (parsed := re.fullmatch(form, term.strip())):
-            raise ApiError("invalid_input", f"invalid label selector {selector!r}")
+            raise ApiRefusedError("invalid_input", f"invalid label selector {selector!r}")
         absent, key, equality, value, membership, values = parsed.groups()
         wanted = [value] if equality else [each.strip() for each in (values or "").split(",")]
         found = labels.get(key) in wanted if equality or membership else key in labels
@@ -74,7 +74,7 @@ class Collection:
     busy: ClassVar[str | None] = None
     """The error code for a change while an action still runs, if such a change is refused."""
 
-    def __init__(self, project: "Project") -> None:
+    def __init__(self, project: "SandboxProject") -> None:
         self.project, self.world = project, project.world
         self.records = Table(self.world.folder / "records/hetzner" / self.kind)
 
@@ -122,7 +122,7 @@ class Collection:
     def act(self, record: Json, verb: str, body: Json) -> Json:
         need(hasattr(self, f"do_{verb}"), f"the sandbox has no action {verb} for a {self.kind}", "not_found")
         if self.busy and self.running(record):
-            raise ApiError(self.busy, f"an action is already running on {self.kind} {record['name']}")
+            raise ApiRefusedError(self.busy, f"an action is already running on {self.kind} {record['name']}")
         command = COMMANDS.get(verb, verb)
         if not self.fails(record, command):
             getattr(self, f"do_{verb}")(record, body)
@@ -131,7 +131,7 @@ class Collection:
 
     def inside(self, record: Json, method: str, words: list[str], body: Json, query: Json) -> Json:
         """Answers any other request under `/<path>/{id}/`."""
-        raise ApiError("not_found", f"the sandbox has no {method} {'/'.join(words)} for a {self.kind}")
+        raise ApiRefusedError("not_found", f"the sandbox has no {method} {'/'.join(words)} for a {self.kind}")
 
     def do_change_protection(self, record: Json, body: Json) -> None:
         wanted = {key: body.get(key, record["protection"][key]) for key in self.protections}
@@ -164,7 +164,7 @@ class Collection:
         return {key: body[key] for key in ("name", "labels") if body.get(key) is not None}
 
 
-class Project:
+class SandboxProject:
     def __init__(self, world: SandboxState, collections: Iterable[type[Collection]]) -> None:
         self.world = world
         self.actions: dict[int, tuple[Json, float, bool]] = {}
@@ -212,12 +212,12 @@ class Project:
         }
 
     def handle(self, method: str, path: str, body: Json | None = None, **query: list[str]) -> Json | None:
-        """The body of the response to a request. A refusal is an `ApiError`."""
+        """The body of the response to a request. A refusal is an `ApiRefusedError`."""
         with self.world.lock:
             try:
                 return self._route(method, path.strip("/").split("/"), body or {}, query)
             except (LookupError, TypeError, ValueError, AttributeError) as error:
-                raise ApiError("invalid_input", f"invalid input: {error}") from error
+                raise ApiRefusedError("invalid_input", f"invalid input: {error}") from error
             finally:
                 if method != "GET":
                     self.world.wake.set()
@@ -249,7 +249,7 @@ class Project:
                 return kind.act(kind.get(id), verb, body)
             case _, [id, *rest] if rest:
                 return kind.inside(kind.get(id), method, rest, body, query)
-        raise ApiError("not_found", f"the sandbox has no {method} /{'/'.join(words)}")
+        raise ApiRefusedError("not_found", f"the sandbox has no {method} /{'/'.join(words)}")
 
 
 def page(path: str, items: list[Json], query: dict[str, list[str]]) -> Json:

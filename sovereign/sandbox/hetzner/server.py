@@ -6,7 +6,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from sovereign.sandbox.hetzner.project import ApiError, Project, need
+from sovereign.sandbox.hetzner.project import ApiRefusedError, SandboxProject, need
 from sovereign.sandbox.state import Json, matches
 
 HOURLY_LIMIT = 3600
@@ -29,7 +29,7 @@ class ApiServer(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: SandboxProject) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.project, self.endpoint = project, f"http://127.0.0.1:{self.server_port}/v1"
         self._log = (project.world.folder / "requests.jsonl").open("w", buffering=1)
@@ -54,7 +54,7 @@ class ApiServer(ThreadingHTTPServer):
                 reply = self.project.handle(method, path, body, **parse_qs(urlsplit(url).query))
                 created = method == "POST" or (method == "DELETE" and path.startswith("/zones/"))
                 status = 201 if created else 200 if reply else 204
-            except ApiError as error:
+            except ApiRefusedError as error:
                 reply = {"error": {"code": error.code, "message": error.message, "details": None}}
                 status = next((status for status, codes in STATUSES.items() if error.code in codes), 422)
             exchange = {"method": method, "url": url, "body": body, "status": status, "response": reply}
@@ -68,7 +68,7 @@ def _parsed(content: bytes) -> Json | None:
     try:
         body: Json | None = json.loads(content) if content.strip() else None
     except ValueError as error:
-        raise ApiError("json_error", f"invalid JSON: {error}") from None
+        raise ApiRefusedError("json_error", f"invalid JSON: {error}") from None
     return body
 
 

@@ -1,15 +1,15 @@
 """Load balancers, with their services and targets."""
 
 from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.hetzner.networks import LIMIT, Attachable, bare, new_target, reached, reaches
-from sovereign.sandbox.hetzner.project import Project, need, pick
-from sovereign.sandbox.hetzner.servers import TRAFFIC, ipv6_prefix, location_of
+from sovereign.sandbox.hetzner.kinds.networks import LIMIT, Attachable, bare, new_target, reached, reaches
+from sovereign.sandbox.hetzner.kinds.servers import TRAFFIC, ipv6_prefix, location_of
+from sovereign.sandbox.hetzner.project import SandboxProject, need, pick
 from sovereign.sandbox.state import Json
 
 USUAL_PORTS = {"tcp": 0, "http": 80, "https": 443}
 
 
-def forwarded(project: Project, server: Json, port: int) -> list[list[str | int]]:
+def forwarded(project: SandboxProject, server: Json, port: int) -> list[list[str | int]]:
     """The balancers' public addresses and ports whose plain TCP connections lead to this port of a server."""
     networks = [lease["network"] for lease in server["private_net"]]
     return [

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sovereign.sandbox.hcloud.kinds import Kind
+from sovereign.sandbox.providers.hcloud.kinds import Kind
 from sovereign.sandbox.state import Json, require
 
 

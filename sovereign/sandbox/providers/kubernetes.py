@@ -16,7 +16,7 @@ import yaml
 from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
-from sovereign.sandbox.plugin import Provider, known, secret
+from sovereign.sandbox.providers.protocol import StandIn, known, secret
 from sovereign.sandbox.state import Json, RefusedError, require
 
 RETRY_SECONDS = (1, 2, 4, 8, 16)
@@ -104,7 +104,7 @@ def checkpoint(inputs: Json, live: Json, manager: str) -> Json:
     return sealed(live) | notes
 
 
-class Kubernetes(Provider):
+class KubernetesStandIn(StandIn):
     config: Json
 
     def configure(self, config: Json) -> None:

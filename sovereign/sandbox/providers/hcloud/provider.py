@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 from typing import Any
 
-from sovereign.sandbox.hcloud import kinds, parts, zones
-from sovereign.sandbox.hcloud.client import Client, camel, renamed
-from sovereign.sandbox.hetzner.project import ApiError, check_labels
+from sovereign.sandbox.hetzner.client import ProjectClient, camel, renamed
+from sovereign.sandbox.hetzner.project import ApiRefusedError, check_labels
 from sovereign.sandbox.hetzner.server import TOKEN_LENGTH
-from sovereign.sandbox.plugin import UNKNOWN, Provider, UnfinishedError, known
+from sovereign.sandbox.providers.hcloud import kinds, parts, zones
+from sovereign.sandbox.providers.protocol import UNKNOWN, StandIn, UnfinishedError, known
 from sovereign.sandbox.state import Json, RefusedError, require
 
 # Each comes after the kinds that it can refer to.
@@ -110,8 +110,8 @@ def changed(outputs: Json, inputs: Json) -> list[str]:
     ]
 
 
-class Hcloud(Provider):
-    api: Client
+class HcloudStandIn(StandIn):
+    api: ProjectClient
 
     def configure(self, config: Json) -> None:
         """Whatever endpoint the stack sets, the stand-in calls the sandbox's."""
@@ -119,7 +119,7 @@ class Hcloud(Provider):
         require(token, "Missing Hetzner Cloud API token: set hcloud:token or HCLOUD_TOKEN")
         legal = len(token) == TOKEN_LENGTH or not known(token)
         require(legal, f"entered token is invalid (must be exactly {TOKEN_LENGTH} characters long)")
-        self.api = Client.over_http(self.world.endpoint, token)
+        self.api = ProjectClient.over_http(self.world.endpoint, token)
 
     def check(self, kind: str, name: str, old: Json, new: Json) -> Json:
         validate(kind, new)
@@ -174,7 +174,7 @@ class Hcloud(Provider):
     def delete(self, kind: str, id: str, outputs: Json) -> None:
         try:
             KINDS[kind](self.api).delete(id, outputs)
-        except ApiError as error:
+        except ApiRefusedError as error:
             # The real provider takes a missing resource for deleted, unless it is a server.
             if error.code != "not_found" or kind == "Server":
                 raise

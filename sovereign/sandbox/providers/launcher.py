@@ -15,7 +15,7 @@ from typing import Any
 import grpc
 from pulumi.runtime.proto import provider_pb2
 
-from sovereign.sandbox.plugin import JOURNALED, Provider, Servicer, journaled
+from sovereign.sandbox.providers.protocol import JOURNALED, Servicer, StandIn, journaled
 from sovereign.sandbox.state import SandboxState, write
 
 SCRIPT = """#!/usr/bin/env bash
@@ -74,7 +74,7 @@ def sdk_version(name: str) -> str:
     return str(json.loads(Path(spec.origin).with_name("pulumi-plugin.json").read_text())["version"])
 
 
-def install(world: SandboxState, providers: Mapping[str, type[Provider]]) -> None:
+def install(world: SandboxState, providers: Mapping[str, type[StandIn]]) -> None:
     """Writes a script for each provider, and answers them from now on."""
     versions = {name: sdk_version(name) for name in providers}
     pool = ThreadPoolExecutor(512)

@@ -6,8 +6,8 @@ import re
 from uuid import uuid4
 
 from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.hetzner.networks import LIMIT, Attachable, firewalls_of
-from sovereign.sandbox.hetzner.project import ApiError, Collection, need, pick
+from sovereign.sandbox.hetzner.kinds.networks import LIMIT, Attachable, firewalls_of
+from sovereign.sandbox.hetzner.project import ApiRefusedError, Collection, need, pick
 from sovereign.sandbox.state import Json, matches
 
 USER_DATA_BYTES = 32 * 1024
@@ -199,7 +199,7 @@ class SshKeys(Collection):
 
     def fill(self, record: Json, body: Json) -> Json:
         if not (key := re.match(r"(?:ssh|ecdsa|sk)-\S+ +([\w+/]+=*)(\s|$)", body["public_key"])):
-            raise ApiError("invalid_input", "invalid SSH public key")
+            raise ApiRefusedError("invalid_input", "invalid SSH public key")
         fingerprint = hashlib.md5(base64.b64decode(key[1]), usedforsecurity=False).digest().hex(":")
         taken = any(other["fingerprint"] == fingerprint for other in self.records.values())
         need(not taken, "SSH key with the same fingerprint already exists", "uniqueness_error")

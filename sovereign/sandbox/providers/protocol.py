@@ -40,7 +40,7 @@ class UnfinishedError(RefusedError):
         )
 
 
-class Provider:
+class StandIn:
     """One configured instance of a provider, on plain values.
 
     It does not accept secrets, so the engine unwraps them, and marks the outputs of the same name again.
@@ -156,7 +156,7 @@ def journaled(world: SandboxState, method: str, request: Any) -> Iterator[Json]:
 class Servicer:
     """The methods of the gRPC service. The engine copes with those that are missing."""
 
-    def __init__(self, provider: Provider, version: str) -> None:
+    def __init__(self, provider: StandIn, version: str) -> None:
         self.provider = provider
         self.version = version
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sovereign.sandbox.hcloud.client import Client, camel, renamed, snake
-from sovereign.sandbox.hetzner.networks import bare
+from sovereign.sandbox.hetzner.client import ProjectClient, camel, renamed, snake
+from sovereign.sandbox.hetzner.kinds.networks import bare
 from sovereign.sandbox.state import Json, require
 
 
@@ -22,7 +22,7 @@ class Kind:
     """Outputs that a preview does not know before the resource exists."""
     named = True
 
-    def __init__(self, api: Client) -> None:
+    def __init__(self, api: ProjectClient) -> None:
         self.api = api
 
     def body(self, inputs: Json) -> Json:

@@ -4,7 +4,7 @@ import re
 from ipaddress import IPv4Address, IPv4Network, ip_network
 
 from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.hetzner.project import Collection, Project, need, selects
+from sovereign.sandbox.hetzner.project import Collection, SandboxProject, need, selects
 from sovereign.sandbox.state import Json
 
 PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
@@ -12,7 +12,7 @@ MEMBERS = ("servers", "load_balancers")
 LIMIT = "resource_limit_exceeded"
 
 
-def leases(project: Project, network: Json, *paths: str) -> list[tuple[Json, str]]:
+def leases(project: SandboxProject, network: Json, *paths: str) -> list[tuple[Json, str]]:
     """Each member of the network, with its address."""
     members = ((member, lease) for member in project.all(*paths) for lease in member["private_net"])
     return [(member, lease["ip"]) for member, lease in members if lease["network"] == network["id"]]
@@ -108,12 +108,12 @@ def reaches(target: Json, server: Json) -> bool:
     return bool(target.get("server", {}).get("id") == server["id"])
 
 
-def reached(project: Project, target: Json) -> list[Json]:
+def reached(project: SandboxProject, target: Json) -> list[Json]:
     servers = (server for server in project.all("servers") if reaches(target, server))
     return [{"type": "server", "server": {"id": server["id"]}} for server in servers]
 
 
-def firewalls_of(project: Project, server: Json) -> list[int]:
+def firewalls_of(project: SandboxProject, server: Json) -> list[int]:
     walls = project.all("firewalls")
     return [wall["id"] for wall in walls if any(reaches(target, server) for target in wall["applied_to"])]
 
@@ -123,7 +123,7 @@ def bare(target: Json) -> Json:
     return {"type": target["type"], target["type"]: target[target["type"]]}
 
 
-def new_target(project: Project, body: Json) -> Json:
+def new_target(project: SandboxProject, body: Json) -> Json:
     """A target is checked before it is stored, since a bad selector would break each later read."""
     target = bare(body)
     if "server" in target:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import hcloud
 
-from sovereign.sandbox.hetzner.project import ApiError
+from sovereign.sandbox.hetzner.project import ApiRefusedError
 from sovereign.sandbox.state import Json
 
 FIRST_POLL_SECONDS = 0.5
@@ -28,9 +28,9 @@ def renamed(value: Any, case: Callable[[str], str]) -> Any:
     return [renamed(item, case) for item in value] if isinstance(value, list) else value
 
 
-class Client:
+class ProjectClient:
     def __init__(self, send: Callable[..., Any]) -> None:
-        """`send` is `Project.handle`, or takes the same arguments."""
+        """`send` is `SandboxProject.handle`, or takes the same arguments."""
         self.send = send
 
     @classmethod
@@ -42,7 +42,7 @@ class Client:
             try:
                 return library.request(method, path, json=body, params=query)
             except hcloud.APIException as error:
-                raise ApiError(str(error.code), error.message) from None
+                raise ApiRefusedError(str(error.code), error.message) from None
 
         return cls(send)
 
@@ -50,7 +50,7 @@ class Client:
         """Empty when it does not exist."""
         try:
             return dict(self.send("GET", f"/{path}/{id}")[path.rpartition("/")[2][:-1]])
-        except ApiError as error:
+        except ApiRefusedError as error:
             if error.code != "not_found":
                 raise
             return {}
@@ -60,7 +60,7 @@ class Client:
         by_id = self.find(path, reference) if str(reference).isdigit() else {}
         if found := by_id or next(self.all(path, name=[str(reference)], **query), {}):
             return found
-        raise ApiError("not_found", f"{path[:-1].replace('_', ' ')} {reference} not found")
+        raise ApiRefusedError("not_found", f"{path[:-1].replace('_', ' ')} {reference} not found")
 
     def all(self, path: str, **query: list[str]) -> Iterator[Json]:
         page = 1
@@ -85,4 +85,6 @@ class Client:
                 pause *= 2
                 action = self.send("GET", "/actions", id=[str(action["id"])])["actions"][0]
             if action["error"]:
-                raise ApiError(action["error"]["code"], f"{action['command']}: {action['error']['message']}")
+                raise ApiRefusedError(
+                    action["error"]["code"], f"{action['command']}: {action['error']['message']}"
+                )

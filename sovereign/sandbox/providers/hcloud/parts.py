@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
-from sovereign.sandbox.hcloud.client import camel, renamed, snake
-from sovereign.sandbox.hcloud.kinds import Kind, attachment, target, target_inputs
-from sovereign.sandbox.hetzner.networks import bare
+from sovereign.sandbox.hetzner.client import camel, renamed, snake
+from sovereign.sandbox.hetzner.kinds.networks import bare
+from sovereign.sandbox.providers.hcloud.kinds import Kind, attachment, target, target_inputs
 from sovereign.sandbox.state import Json, RefusedError
 
 # A network takes one change at a time, so the provider tries longer for its parts than its client does.
