@@ -24,7 +24,7 @@ from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.server import ApiServer
 from sovereign.sandbox.providers import launcher
 from sovereign.sandbox.providers.generated import RandomStandIn, TlsStandIn
-from sovereign.sandbox.providers.hcloud.provider import KINDS, HcloudStandIn
+from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn, resource_of, schemas
 from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
 from sovereign.sandbox.state import Json, RefusedError, SandboxState, require, write
 
@@ -87,14 +87,12 @@ class Controls:
         with self._world.lock:
             found: list[Json] = [
                 {"kind": name, "id": id, "name": shown.get("name"), "inputs": shown, "outputs": shown}
-                for name in ([kind] if kind else KINDS)
-                for id, shown in KINDS[name](self._api).each()
+                for name in ([kind] if kind else schemas())
+                for id, shown in resource_of(name, self._api).each()
             ]
             for server in (each for each in found if each["kind"] == "Server"):
                 user_data = self._project["servers"].get(server["id"])["_user_data"]
-                held = (
-                    ip for ip in self._project.all("primary_ips") if str(ip["assignee_id"]) == server["id"]
-                )
+                held = self._project["primary_ips"].where("assignee_id", int(server["id"]))
                 fixed = [{ip["type"]: ip["id"]} for ip in held if not ip["auto_delete"]]
                 server["inputs"] = server["inputs"] | {"userData": user_data, "publicNets": fixed}
                 server["root"] = str(self._fleet.root(self._world.machines.get(server["id"], server)))
@@ -121,7 +119,7 @@ class Controls:
         self._act("POST", f"/servers/{self._id('Server', name)}/actions/power{'on' if on else 'off'}")
 
     def delete(self, kind: str, name: str) -> None:
-        self._act("DELETE", f"/{KINDS[kind].path}/{self._id(kind, name)}")
+        self._act("DELETE", f"/{schemas()[kind].path}/{self._id(kind, name)}")
 
     def add_foreign(self, kind: str, inputs: Json) -> str:
         provider = HcloudStandIn(self._world)
@@ -193,7 +191,7 @@ class Controls:
             )
 
     def _id(self, kind: str, name: str) -> str:
-        found = [str(each["id"]) for each in self._api.all(KINDS[kind].path, name=[name])]
+        found = [str(each["id"]) for each in self._api.all(schemas()[kind].path, name=[name])]
         require(found, f"The sandbox has no {kind} named {name}.\n  See `sovereign sandbox list`.")
         return found[0]
 

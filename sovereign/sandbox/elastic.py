@@ -16,9 +16,8 @@ import yaml
 from sovereign.live.kube.client import path
 from sovereign.sandbox import charts
 from sovereign.sandbox.charts import manifest
-from sovereign.sandbox.hetzner.server import TOKEN_LENGTH
 from sovereign.sandbox.objects import Objects
-from sovereign.sandbox.state import Json, RefusedError, matches, require
+from sovereign.sandbox.state import Json, RefusedError, require
 
 CLEANUP = "service.kubernetes.io/load-balancer-cleanup"
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -52,8 +51,7 @@ class Program:
         if running := deployment["spec"]["replicas"]:
             try:
                 await self.start()
-                token = self.env.get("HCLOUD_TOKEN", "")
-                valid = len(token) == TOKEN_LENGTH and not matches(self.world.faults.revoked_tokens, token)
+                valid = self.world.accepts(self.env.get("HCLOUD_TOKEN", ""))
                 require(valid, "unable to authenticate (unauthorized)")
             except RefusedError as error:
                 print(f"{self.kube.cluster.record['name']}: {self.chart} exits: {error}", flush=True)
@@ -333,7 +331,7 @@ class Autoscaler(Program):
             raise RefusedError(f"failed to start server {server['name']} error: {error}") from None
 
     def _delete(self, server: Json) -> None:
-        self.cloud.wait(self.cloud.send("DELETE", f"/servers/{server['id']}"))
+        self.cloud.delete("servers", server["id"])
         self.journal("delete", "Server", server["name"])
 
     def _status(self, nodes: list[Json]) -> Json:

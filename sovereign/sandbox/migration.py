@@ -5,7 +5,7 @@ import shutil
 from sovereign.sandbox import hetzner
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import SandboxProject
-from sovereign.sandbox.providers.hcloud.provider import KINDS
+from sovereign.sandbox.providers.hcloud.provider import resource_of, schemas
 from sovereign.sandbox.state import Faults, Json, SandboxState, Table
 
 
@@ -29,21 +29,20 @@ def _turn(thing: Json) -> tuple[bool, bool, int]:
     """
     inputs = thing["inputs"]
     names_server = "serverId" in inputs or any("server" in target for target in inputs.get("applyTos", ()))
-    return names_server, thing["kind"] == "Server", list(KINDS).index(thing["kind"])
+    return names_server, thing["kind"] == "Server", list(schemas()).index(thing["kind"])
 
 
 def _make(project: SandboxProject, thing: Json) -> None:
-    kind, outputs = KINDS[thing["kind"]], thing["outputs"]
+    resource, outputs = resource_of(thing["kind"], ProjectClient(project.handle)), thing["outputs"]
     address = thing.get("address") or outputs.get("ipAddress") or outputs.get("ipv4")
     # The outputs hold the private addresses that Hetzner chose. Format 1 took any name for an image.
     inputs = thing["inputs"] | {key: outputs[key] for key in ("networks", "ip") if key in outputs}
     keys = [id for id in inputs.get("sshKeys", ()) if id in project["ssh_keys"].records]
-    inputs |= {"image": "ubuntu-24.04", "sshKeys": keys} if kind.path == "servers" else {}
-    project.world.reserved = {kind.path[:-1]: thing["id"], "address": address}
-    resource = kind(ProjectClient(project.handle))
+    inputs |= {"image": "ubuntu-24.04", "sshKeys": keys} if resource.path == "servers" else {}
+    project.world.reserved = {resource.path[:-1]: thing["id"], "address": address}
     resource.finish(resource.start(inputs)[0], inputs)
     project.world.reserved = {}
-    if kind.path == "servers":
+    if resource.path == "servers":
         server = project["servers"].get(thing["id"])
         server |= {"status": outputs["status"], "primary_disk_size": outputs["primaryDiskSize"]}
         image = server["image"] | {"name": thing["inputs"]["image"]}

@@ -15,6 +15,9 @@ Json = dict[str, Any]
 T = TypeVar("T")
 # As long as Hetzner's ids, which Pulumi passes as floats.
 FIRST_ID = 110_000_000
+TOKEN_LENGTH = 64
+# What reading a request or an object of the wrong shape raises.
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError)
 
 
 class RefusedError(Exception):
@@ -56,6 +59,8 @@ class Faults:
     fail_actions: list[str] = _patterns("COMMAND or COMMAND@NAME fails, such as attach_to_network.")
     ignore_shutdown: list[str] = _patterns("SERVER stays on when it is asked to shut down.")
     throttle: list[str] = _patterns("Requests such as 'GET /actions' exceed the rate limit.")
+    throttled_requests: int = _setting(0, "Hetzner answers this many requests with 429 rate_limit_exceeded.")
+    maintenance_requests: int = _setting(0, "Hetzner answers this many requests with 503 maintenance.")
     revoked_tokens: list[str] = _patterns("Hetzner refuses TOKEN.")
     hold_joins: list[str] = _patterns("A new SERVER does not join its cluster.")
     hold_charts: list[str] = _patterns("CHART, or CHART@SERVER in one cluster, is not installed.")
@@ -126,6 +131,16 @@ class SandboxState:
         self.faults = replace(self.faults, **changes)
         self.remember(faults=asdict(self.faults))
         return {name: before[name] for name in changes}
+
+    def use_up(self, fault: str) -> bool:
+        """Whether a fault that counts requests strikes this one."""
+        left: int = getattr(self.faults, fault)
+        if left > 0:
+            self.set_faults({fault: left - 1})
+        return left > 0
+
+    def accepts(self, token: str) -> bool:
+        return len(token) == TOKEN_LENGTH and not matches(self.faults.revoked_tokens, token)
 
     def new_id(self, kind: str) -> int:
         if kind in self.reserved:

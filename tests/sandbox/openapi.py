@@ -52,7 +52,7 @@ def _check(exchange):
     known = {parameter["name"] for parameter in operation.get("parameters", ())}
     yield from (f"{what} has no parameter {name}" for name in parse_qs(url.query).keys() - known)
     # The body of a request that is turned away at the door is never read.
-    if status not in (401, 429):
+    if status not in (401, 429, 503):
         for error in _errors(operation.get("requestBody", {}), exchange["body"]):
             yield f"{what} request {error}"
     response = operation["responses"].get(str(status) if status < 400 else f"{status // 100}xx")

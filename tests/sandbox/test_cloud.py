@@ -7,7 +7,7 @@ import pytest
 from sovereign.sandbox import hetzner
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import selects
-from sovereign.sandbox.providers.hcloud.provider import KINDS, HcloudStandIn
+from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn, resource_of, schemas
 from sovereign.sandbox.providers.protocol import UNKNOWN, UnfinishedError
 from sovereign.sandbox.state import RefusedError, SandboxState
 
@@ -248,8 +248,8 @@ def test_the_project_survives_a_restart(p, tmp_path):
     p.route("0.0.0.0/0")
     p.rrset()
     again = ProjectClient(hetzner.open_project(SandboxState(tmp_path)).handle)
-    for kind in KINDS.values():
-        assert list(kind(again).each()) == list(kind(p.hcloud.api).each())
+    for kind in schemas():
+        assert list(resource_of(kind, again).each()) == list(resource_of(kind, p.hcloud.api).each())
 
 
 def test_a_route_is_added_and_deleted(p):

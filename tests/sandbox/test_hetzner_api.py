@@ -79,6 +79,18 @@ def test_a_throttled_route_is_refused_and_the_others_answer(api):
     assert [raw(api, "GET", path).status_code for path in ("/servers", "/networks")] == [429, 200]
 
 
+@pytest.mark.parametrize(
+    ("fault", "status", "code"),
+    [("maintenance_requests", 503, "maintenance"), ("throttled_requests", 429, "rate_limit_exceeded")],
+)
+def test_the_next_requests_are_turned_away_and_change_nothing(api, fault, status, code):
+    api.world.set_faults({fault: 2})
+    answers = [raw(api, "POST", "/firewalls", json={"name": "f"}) for _ in range(3)]
+    assert [each.status_code for each in answers] == [status, status, 201]
+    assert answers[0].json()["error"]["code"] == code
+    assert getattr(api.world.faults, fault) == 0
+
+
 def test_the_rate_limit_counts_down_and_then_refuses(api):
     left = [int(raw(api, "GET", "/servers").headers["RateLimit-Remaining"]) for _ in range(30)]
     assert left[-1] < left[0] < HOURLY_LIMIT
@@ -92,7 +104,7 @@ def test_the_rate_limit_counts_down_and_then_refuses(api):
     [
         ("GET /servers", {"token": "short"}, 401, "unauthorized"),
         ("GET /servers/1", {}, 404, "not_found"),
-        ("GET /floating_ips", {}, 404, "not_found"),
+        ("GET /teapots", {}, 404, "not_found"),
         ("POST /servers", {"content": "{"}, 400, "json_error"),
         ("POST /servers", {"json": {"name": "b"}}, 422, "invalid_input"),
         ("POST /servers", {"json": {"name": "a"}}, 409, "uniqueness_error"),

@@ -7,7 +7,8 @@ import pytest
 
 from sovereign.sandbox import hetzner, migration
 from sovereign.sandbox.hetzner.client import ProjectClient
-from sovereign.sandbox.providers.hcloud.provider import KINDS, changed
+from sovereign.sandbox.providers.hcloud.provider import changed, resource_of, schemas
+from sovereign.sandbox.providers.hcloud.special import ServerResource
 from sovereign.sandbox.state import SandboxState, Table
 from tests.journeys.frozen import RELEASED
 
@@ -35,7 +36,7 @@ def world(tmp_path):
 
 def cloud(world):
     api = ProjectClient(hetzner.open_project(SandboxState(world.folder)).handle)
-    return {id: shown for kind in KINDS.values() for id, shown in kind(api).each()}
+    return {id: shown for kind in schemas() for id, shown in resource_of(kind, api).each()}
 
 
 def assert_whole(world):
@@ -76,7 +77,7 @@ def test_a_server_that_was_off_stays_off_and_keeps_its_boot_id(world):
 
 def test_a_migration_that_was_cut_off_begins_anew(world, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(KINDS["Server"], "finish", lambda *_: 1 / 0)
+        patch.setattr(ServerResource, "finish", lambda *_: 1 / 0)
         migration.migrate(world)
     migration.migrate(SandboxState(world.folder))
     assert_whole(world)

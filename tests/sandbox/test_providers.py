@@ -62,7 +62,7 @@ def test_a_cluster_outside_the_sandbox_is_unreachable_but_can_be_previewed(world
     with pytest.raises(RefusedError, match=r"unreachable: https://127\.0\.0\.1:1 is not in this sandbox"):
         provider.create("Secret", SECRET)
     with pytest.raises(RefusedError, match="unreachable"):
-        provider.delete_within("Secret", "s", SECRET, 0)
+        provider.delete("Secret", "s", SECRET, 0)
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,9 @@ def test_a_zone_is_made_once_and_listed_with_its_record_sets(sandbox):
 def test_faults_are_set_and_cleared(sandbox):
     for words in ("sold-out cx23@fsn1 cax*", "revoked-tokens", "fail-upgrades", "clock-hours -24"):
         command(sandbox.dir, "fault", *words.split())
-    command(sandbox.dir, "fault", "clear", "fail-upgrades")
+    command(sandbox.dir, "fault", "throttled-requests", "3")
+    assert sandbox.faults().throttled_requests == 3
+    command(sandbox.dir, "fault", "clear", "fail-upgrades", "throttled-requests")
     wanted = Faults(sold_out=["cx23@fsn1", "cax*"], revoked_tokens=["*"], clock_hours=-24, boot=False)
     assert sandbox.faults() == wanted
     assert command(sandbox.dir, "fault", "clear").strip() == "No fault is set."
@@ -58,6 +60,7 @@ def test_faults_are_set_and_cleared(sandbox):
     [
         ("sould-out", "Use one of: sold-out"),
         ("create-seconds soon", "one number"),
+        ("maintenance-requests 1.5", "one whole number"),
         ("fail-upgrades no", "no value"),
         ("action-seconds -5", "cannot be negative"),
         ("sold-out cx23 --dri elsewhere", "no option --dri"),

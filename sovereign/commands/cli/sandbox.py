@@ -199,6 +199,10 @@ def _fault_value(name: str, default: object, values: list[str]) -> Any:
         if not values:
             return True
         raise InputError(f"{name} takes no value.\n  To end it: sovereign sandbox fault clear {name}")
+    if isinstance(default, int):
+        if len(values) == 1 and re.fullmatch(r"\d{1,6}", values[0]):
+            return int(values[0])
+        raise InputError(f"{name} takes one whole number.\n  For example: sovereign sandbox fault {name} 20")
     if len(values) == 1 and re.fullmatch(r"-?\d{1,6}(\.\d+)?", values[0]):
         if name.endswith("-seconds") and float(values[0]) < 0:
             raise InputError(f"{name} cannot be negative.\n  For example: sovereign sandbox fault {name} 20")

@@ -1,17 +1,14 @@
-"""One Hetzner project, as its HTTP API shows it. To add a kind, subclass `Collection` and list it here."""
+"""The simulated HTTP API of one Hetzner project. Each kind of resource is a class in `kinds`."""
 
-from sovereign.sandbox.hetzner.kinds.balancers import LoadBalancers
-from sovereign.sandbox.hetzner.kinds.networks import Firewalls, Networks
-from sovereign.sandbox.hetzner.kinds.servers import PlacementGroups, PrimaryIps, Servers, SshKeys, Volumes
-from sovereign.sandbox.hetzner.kinds.zones import Zones
+from importlib import import_module
+from pkgutil import iter_modules
+
+from sovereign.sandbox.hetzner import kinds
 from sovereign.sandbox.hetzner.project import SandboxProject
 from sovereign.sandbox.state import SandboxState
 
-COLLECTIONS = (
-    *(Networks, Firewalls, SshKeys, PrimaryIps, PlacementGroups),
-    *(Servers, LoadBalancers, Volumes, Zones),
-)
-
 
 def open_project(world: SandboxState) -> SandboxProject:
-    return SandboxProject(world, COLLECTIONS)
+    for module in iter_modules(kinds.__path__):
+        import_module(f"{kinds.__name__}.{module.name}")
+    return SandboxProject(world)

@@ -1,6 +1,5 @@
-"""Requests to Hetzner's API, and the waits for its actions."""
+"""How the hcloud stand-in and the simulated controllers call the API, and wait for its actions."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -11,21 +10,6 @@ from sovereign.sandbox.hetzner.project import ApiRefusedError
 from sovereign.sandbox.state import Json
 
 FIRST_POLL_SECONDS = 0.5
-
-
-def snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
-
-
-def camel(name: str) -> str:
-    return re.sub("_(.)", lambda letter: letter[1].upper(), name)
-
-
-def renamed(value: Any, case: Callable[[str], str]) -> Any:
-    """With every key in the other case. The keys of labels are data, and stay."""
-    if isinstance(value, dict):
-        return {case(k): v if k == "labels" else renamed(v, case) for k, v in value.items() if v is not None}
-    return [renamed(item, case) for item in value] if isinstance(value, list) else value
 
 
 class ProjectClient:
@@ -68,6 +52,9 @@ class ProjectClient:
             response = self.send("GET", f"/{path}", page=[str(page)], per_page=["50"], **query)
             yield from response[path.rpartition("/")[2]]
             page = response["meta"]["pagination"]["next_page"]
+
+    def delete(self, path: str, id: object) -> None:
+        self.wait(self.send("DELETE", f"/{path}/{id}"))
 
     def act(self, path: str, id: object, verb: str, /, **body: Any) -> None:
         self.wait(self.send("POST", f"/{path}/{id}/actions/{verb}", body or None))

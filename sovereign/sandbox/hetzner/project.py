@@ -3,18 +3,20 @@
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, ClassVar
 
-from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.state import Json, RefusedError, SandboxState, Table, matches
+from sovereign.sandbox.assets import table
+from sovereign.sandbox.state import MALFORMED, Json, RefusedError, SandboxState, Table, matches
 
 WORD = r"[a-zA-Z0-9]([\w.-]{0,61}[a-zA-Z0-9])?"
 PAGE, LARGEST_PAGE = 25, 50
 FILTERS = ("id", "name", "status", "type", "architecture", "fingerprint", "ip", "mode")
 # Most actions have the name of their route.
 COMMANDS = {"poweron": "start_server", "poweroff": "stop_server", "shutdown": "shutdown_server"}
+COLLECTIONS: list[type["Collection"]] = []
 
 
 class ApiRefusedError(RefusedError):
@@ -58,6 +60,14 @@ def check_labels(labels: Mapping[str, Any]) -> None:
         need(legal, f"label value {value!r} (key: {key}) is not correctly formatted")
 
 
+@cache
+def catalog(path: str) -> list[Json]:
+    """The items under one of the API's read-only paths."""
+    section = table("hetzner/catalog")[path]
+    items = enumerate(section["items"], 1)
+    return [{"id": id, "description": item["name"], **section["common"], **item} for id, item in items]
+
+
 def timestamp(moment: float) -> str:
     return datetime.fromtimestamp(int(moment), UTC).isoformat()
 
@@ -71,8 +81,14 @@ class Collection:
     kind: ClassVar[str]
     limit: ClassVar[int | None] = None
     protections: ClassVar[tuple[str, ...]] = ()
+    editable: ClassVar[tuple[str, ...]] = ()
+    """The fields that a PUT changes, besides the name and the labels."""
     busy: ClassVar[str | None] = None
     """The error code for a change while an action still runs, if such a change is refused."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            COLLECTIONS.append(cls)
 
     def __init__(self, project: "SandboxProject") -> None:
         self.project, self.world = project, project.world
@@ -94,6 +110,9 @@ class Collection:
         need(str(id) in self.records, f"{self.kind} with ID '{id}' not found", "not_found")
         return self.records[str(id)]
 
+    def where(self, key: str, value: object) -> list[Json]:
+        return [record for record in self.records.values() if record[key] == value]
+
     def show(self, record: Json) -> Json:
         return {key: value for key, value in record.items() if key[0] != "_"} | self.derived(record)
 
@@ -108,8 +127,8 @@ class Collection:
         return {self.kind: self.show(record), **more}
 
     def update(self, record: Json, body: Json) -> Json:
-        switches = {key: body[key] for key in ("auto_delete", "expose_routes_to_vswitch") if key in body}
-        self.records.save(record, **self._naming({"name": record["name"]} | body, record), **switches)
+        edited = {key: body[key] for key in self.editable if key in body}
+        self.records.save(record, **self._naming({"name": record["name"]} | body, record), **edited)
         return {self.kind: self.show(record)}
 
     def delete(self, record: Json) -> Json | None:
@@ -158,25 +177,19 @@ class Collection:
     def _naming(self, body: Json, record: Json | None) -> Json:
         name = body["name"]
         need(name and isinstance(name, str), f"a {self.kind} needs a name")
-        taken = any(other["name"] == name and other is not record for other in self.records.values())
+        taken = any(other is not record for other in self.where("name", name))
         need(not taken, f"{self.kind} name {name} is already used", "uniqueness_error")
         check_labels(body.get("labels") or {})
         return {key: body[key] for key in ("name", "labels") if body.get(key) is not None}
 
 
 class SandboxProject:
-    def __init__(self, world: SandboxState, collections: Iterable[type[Collection]]) -> None:
+    def __init__(self, world: SandboxState) -> None:
         self.world = world
         self.actions: dict[int, tuple[Json, float, bool]] = {}
         # Actions are forgotten when the sandbox stops, and their ids must not come back.
         self.action_ids = itertools.count(time.time_ns() // 10_000)
-        self.collections = {f"{each.kind}s": each(self) for each in collections}
-        self._read_only: dict[str, Callable[[], list[Json]]] = {
-            "server_types": self.server_types,
-            "images": lambda: catalog.IMAGES,
-            "locations": lambda: catalog.LOCATIONS,
-            "load_balancer_types": lambda: catalog.LOAD_BALANCER_TYPES,
-        }
+        self.collections = {f"{each.kind}s": each(self) for each in COLLECTIONS}
 
     def __getitem__(self, path: str) -> Collection:
         return self.collections[path]
@@ -184,14 +197,19 @@ class SandboxProject:
     def all(self, *paths: str) -> list[Json]:
         return [record for path in paths for record in self[path].records.values()]
 
-    def server_types(self) -> list[Json]:
-        def stocked(size: str, location: Json) -> Json:
-            sold = not matches(self.world.faults.sold_out, size, f"{size}@{location['name']}")
-            return location | {"available": sold, "recommended": sold}
+    def offered(self, path: str) -> list[Json]:
+        """The catalog's items. Server types also say where they are in stock."""
 
+        def stock(size: str, name: str) -> Json:
+            sold = not matches(self.world.faults.sold_out, size, f"{size}@{name}")
+            id = pick(catalog("locations"), name, "location")["id"]
+            return {"id": id, "name": name, "deprecation": None, "available": sold, "recommended": sold}
+
+        if path != "server_types":
+            return catalog(path)
         return [
-            each | {"locations": [stocked(each["name"], location) for location in each["locations"]]}
-            for each in catalog.SERVER_TYPES
+            size | {"locations": [stock(size["name"], name) for name in size["locations"]]}
+            for size in catalog(path)
         ]
 
     def failed(self, id: int) -> bool:
@@ -216,7 +234,7 @@ class SandboxProject:
         with self.world.lock:
             try:
                 return self._route(method, path.strip("/").split("/"), body or {}, query)
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
+            except MALFORMED as error:
                 raise ApiRefusedError("invalid_input", f"invalid input: {error}") from error
             finally:
                 if method != "GET":
@@ -228,10 +246,10 @@ class SandboxProject:
                 return {"actions": [self.show_action(int(id)) for id in query["id"]]}
             case "GET", [*_, "actions", id] if id.isdigit():
                 return {"action": self.show_action(int(id))}
-            case "GET", [path] if path in self._read_only:
-                return page(path, self._read_only[path](), query)
-            case "GET", [path, id] if path in self._read_only:
-                return {path[:-1]: pick(self._read_only[path](), int(id), path[:-1], "not_found")}
+            case "GET", [path] if path in table("hetzner/catalog"):
+                return page(path, self.offered(path), query)
+            case "GET", [path, id] if path in table("hetzner/catalog"):
+                return {path[:-1]: pick(self.offered(path), int(id), path[:-1], "not_found")}
         need(words[0] in self.collections, f"the sandbox has no /{words[0]}", "not_found")
         kind = self[words[0]]
         match method, words[1:]:

@@ -6,22 +6,11 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from sovereign.sandbox.assets import table
 from sovereign.sandbox.hetzner.project import ApiRefusedError, SandboxProject, need
 from sovereign.sandbox.state import Json, matches
 
 HOURLY_LIMIT = 3600
-TOKEN_LENGTH = 64
-# Every other error code has the status 422.
-STATUSES = {
-    400: ("json_error",),
-    401: ("unauthorized",),
-    403: ("resource_limit_exceeded",),
-    404: ("not_found", "firewall_resource_not_found"),
-    409: ("conflict", "uniqueness_error", "service_error", "target_already_defined"),
-    412: ("resource_unavailable", "source_port_already_used"),
-    423: ("locked", "protected"),
-    429: ("rate_limit_exceeded",),
-}
 
 
 class ApiServer(ThreadingHTTPServer):
@@ -44,9 +33,9 @@ class ApiServer(ThreadingHTTPServer):
             now = time.time()
             self.full_at = max(self.full_at, now)
             try:
-                valid = len(token) == TOKEN_LENGTH and not matches(world.faults.revoked_tokens, token)
-                need(valid, "unable to authenticate", "unauthorized")
-                spent = self.full_at - now > HOURLY_LIMIT - 1
+                need(not world.use_up("maintenance_requests"), "the API is under maintenance", "maintenance")
+                need(world.accepts(token), "unable to authenticate", "unauthorized")
+                spent = world.use_up("throttled_requests") or self.full_at - now > HOURLY_LIMIT - 1
                 throttled = spent or matches(world.faults.throttle, f"{method} {path}")
                 need(not throttled, "limit of requests per hour reached", "rate_limit_exceeded")
                 self.full_at += 1
@@ -56,7 +45,7 @@ class ApiServer(ThreadingHTTPServer):
                 status = 201 if created else 200 if reply else 204
             except ApiRefusedError as error:
                 reply = {"error": {"code": error.code, "message": error.message, "details": None}}
-                status = next((status for status, codes in STATUSES.items() if error.code in codes), 422)
+                status = table("hetzner/statuses").get(error.code, 422)
             exchange = {"method": method, "url": url, "body": body, "status": status, "response": reply}
             print(json.dumps(exchange), file=self._log)
             left = int(HOURLY_LIMIT - (self.full_at - now))

@@ -16,27 +16,12 @@ import yaml
 from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
-from sovereign.sandbox.providers.protocol import StandIn, known, secret
+from sovereign.sandbox.providers.protocol import StandIn, known, rule, secret
 from sovereign.sandbox.state import Json, RefusedError, require
 
 RETRY_SECONDS = (1, 2, 4, 8, 16)
 DELETE_SECONDS = 600
-# `skipAwait` ends the wait for a deletion for these kinds only.
-NOT_AWAITED = ("Namespace", "Pod", "ReplicationController", "DaemonSet", "Deployment", "StatefulSet", "Job")
-# An update takes over the fields of the managers whose names start like this.
-TAKEN_OVER = {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", "pulumi-kubernetes")}
 IDENTITY = ("kind", "metadata.name", "metadata.namespace")
-IMMUTABLE = {
-    "ConfigMap": "data binaryData",
-    "Secret": "type data stringData",
-    "StorageClass": "provisioner parameters reclaimPolicy volumeBindingMode",
-    "DaemonSet": "spec.selector",
-    "Deployment": "spec.selector",
-    "Job": "spec.selector spec.template",
-    "RoleBinding": "roleRef",
-    "ClusterRoleBinding": "roleRef",
-}
-MUTABLE_BY = {"ConfigMap": "enableConfigMapMutable", "Secret": "enableSecretMutable"}
 
 
 class StatusError(RefusedError):
@@ -142,8 +127,8 @@ class KubernetesStandIn(StandIn):
         return dict(as_live(normalized(old), merge(home, outputs)))
 
     def replaces(self, kind: str, outputs: Json, old: Json, new: Json) -> list[str]:
-        fixed = IMMUTABLE.get(kind, "").split()
-        if self.enabled(MUTABLE_BY.get(kind, "")) and not old.get("immutable"):
+        fixed = rule("kubernetes", "immutable").get(kind, [])
+        if self.enabled(rule("kubernetes", "mutable_by").get(kind, "")) and not old.get("immutable"):
             fixed = [path for path in fixed if path == "type"]
         changed = [path for path in (*IDENTITY, *fixed) if dig(old, path) != dig(new, path)]
         return sorted({path.split(".")[0] for path in changed})
@@ -196,7 +181,7 @@ class KubernetesStandIn(StandIn):
             inputs = self.last_seen(kind, live, inputs, inputs)
         return checkpoint(inputs, live, outputs.get("__fieldManager", "")), sealed(inputs)
 
-    def delete_within(self, kind: str, id: str, outputs: Json, seconds: float) -> None:
+    def delete(self, kind: str, id: str, outputs: Json, seconds: float = 0) -> None:
         if self.unreachable and self.enabled("deleteUnreachable"):
             return
         if kind.endswith("Patch"):
@@ -208,7 +193,7 @@ class KubernetesStandIn(StandIn):
         policy = option(inputs, "deletionPropagationPolicy").title()
         policy = policy if policy in ("Orphan", "Background") else "Foreground"
         self._unless_absent("DELETE", outputs, propagationPolicy=policy)
-        if option(inputs, "skipAwait") == "true" and kind in NOT_AWAITED:
+        if option(inputs, "skipAwait") == "true" and kind in rule("kubernetes", "not_awaited"):
             return
         start, annotated = time.monotonic(), option(inputs, "timeoutSeconds")
         seconds = seconds or (int(annotated) if annotated.isdecimal() else DELETE_SECONDS)
@@ -236,7 +221,8 @@ class KubernetesStandIn(StandIn):
         """Makes kubectl's fields the manager's own, so that its next apply drops those it does not set."""
         entries = live["metadata"].get("managedFields", [])
         whole = [entry for entry in entries if "subresource" not in entry]
-        if taken := [each for each in whole if each["manager"].startswith(TAKEN_OVER[each["operation"]])]:
+        starts = rule("kubernetes", "taken_over")
+        if taken := [each for each in whole if each["manager"].startswith(tuple(starts[each["operation"]]))]:
             taken += [each for each in whole if (each["manager"], each["operation"]) == (manager, "Apply")]
             ours = functools.reduce(merge, taken) | {"manager": manager, "operation": "Apply"}
             change = {"metadata": {"managedFields": [*(e for e in entries if e not in taken), ours]}}

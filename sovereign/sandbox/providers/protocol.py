@@ -11,6 +11,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
+from sovereign.sandbox.assets import table
 from sovereign.sandbox.state import Json, RefusedError, SandboxState
 
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -20,6 +21,10 @@ JOURNALED = ("Create", "Update", "Delete", "Read", "Invoke")
 
 def secret(value: object) -> Json:
     return {**SECRET, "value": value}
+
+
+def rule(provider: str, name: str) -> Any:
+    return table("providers/rules")[provider][name]
 
 
 def known(value: object) -> bool:
@@ -83,12 +88,8 @@ class StandIn:
         """Outputs and inputs, unless the resource is gone."""
         return outputs, inputs
 
-    def delete(self, kind: str, id: str, outputs: Json) -> None:
-        pass
-
-    def delete_within(self, kind: str, id: str, outputs: Json, seconds: float) -> None:
+    def delete(self, kind: str, id: str, outputs: Json, seconds: float = 0) -> None:
         """`seconds` is the resource's custom timeout, or 0 if it has none."""
-        self.delete(kind, id, outputs)
 
     def invoke(self, function: str, arguments: Json) -> Json:
         raise RefusedError(f"the sandbox has no function {function}")
@@ -204,7 +205,7 @@ class Servicer:
         return provider_pb2.ReadResponse(id=request.id, properties=packed(found[0]), inputs=packed(found[1]))
 
     def Delete(self, kind: str, request: Any) -> Any:
-        self.provider.delete_within(kind, request.id, plain(request.properties), request.timeout)
+        self.provider.delete(kind, request.id, plain(request.properties), request.timeout)
         return empty_pb2.Empty()
 
     def Invoke(self, kind: str, request: Any) -> Any:

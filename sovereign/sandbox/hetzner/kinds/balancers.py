@@ -1,12 +1,12 @@
 """Load balancers, with their services and targets."""
 
-from sovereign.sandbox.hetzner import catalog
 from sovereign.sandbox.hetzner.kinds.networks import LIMIT, Attachable, bare, new_target, reached, reaches
 from sovereign.sandbox.hetzner.kinds.servers import TRAFFIC, ipv6_prefix, location_of
-from sovereign.sandbox.hetzner.project import SandboxProject, need, pick
+from sovereign.sandbox.hetzner.project import SandboxProject, catalog, need, pick
 from sovereign.sandbox.state import Json
 
 USUAL_PORTS = {"tcp": 0, "http": 80, "https": 443}
+USUAL_CHECK = {"protocol": "tcp", "interval": 15, "timeout": 10, "retries": 3}
 
 
 def forwarded(project: SandboxProject, server: Json, port: int) -> list[list[str | int]]:
@@ -29,9 +29,9 @@ class LoadBalancers(Attachable):
     kind, limit, protections = "load_balancer", 20, ("delete",)
 
     def fill(self, record: Json, body: Json) -> Json:
-        in_zone = [name for name, zone in catalog.ZONES.items() if zone == body.get("network_zone")]
+        in_zone = [each for each in catalog("locations") if each["network_zone"] == body.get("network_zone")]
         record |= TRAFFIC | {"services": [], "targets": [], "private_net": []}
-        record["location"] = location_of({"location": in_zone[0]} if in_zone else body)
+        record["location"] = in_zone[0] if in_zone else location_of(body)
         record["algorithm"] = body.get("algorithm") or {"type": "round_robin"}
         self.do_change_type(record, body)
         if body.get("network"):
@@ -53,7 +53,7 @@ class LoadBalancers(Attachable):
         super().do_attach_to_network(record, body)
 
     def do_change_type(self, record: Json, body: Json) -> None:
-        wanted = pick(catalog.LOAD_BALANCER_TYPES, body["load_balancer_type"], "load balancer type")
+        wanted = pick(catalog("load_balancer_types"), body["load_balancer_type"], "load balancer type")
         self._change(record, load_balancer_type=wanted)
 
     def do_change_algorithm(self, record: Json, body: Json) -> None:
@@ -67,16 +67,8 @@ class LoadBalancers(Attachable):
         need(all(0 < port < 65536 for port in ports.values()), "a service needs both ports")
         taken = any(each["listen_port"] == ports["listen_port"] for each in record["services"])
         need(not taken, f"port {ports['listen_port']} is in use", "source_port_already_used")
-        check = {
-            "protocol": "tcp",
-            "port": ports["destination_port"],
-            "interval": 15,
-            "timeout": 10,
-            "retries": 3,
-        }
-        service = (
-            {"proxyprotocol": False} | body | ports | {"health_check": check | body.get("health_check", {})}
-        )
+        check = USUAL_CHECK | {"port": ports["destination_port"]} | body.get("health_check", {})
+        service = {"proxyprotocol": False} | body | ports | {"health_check": check}
         self._change(record, services=[*record["services"], service])
 
     def do_update_service(self, record: Json, body: Json) -> None:

@@ -3,8 +3,7 @@
 import re
 from ipaddress import IPv4Address, IPv4Network, ip_network
 
-from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.hetzner.project import Collection, SandboxProject, need, selects
+from sovereign.sandbox.hetzner.project import Collection, SandboxProject, catalog, need, selects
 from sovereign.sandbox.state import Json
 
 PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
@@ -49,6 +48,7 @@ class Attachable(Collection):
 
 class Networks(Collection):
     kind, protections, busy = "network", ("delete",), "conflict"
+    editable = ("expose_routes_to_vswitch",)
 
     def fill(self, record: Json, body: Json) -> Json:
         cidr = IPv4Network(body["ip_range"])
@@ -71,7 +71,7 @@ class Networks(Collection):
         cidr, whole = IPv4Network(body["ip_range"]), IPv4Network(record["ip_range"])
         zone = body["network_zone"]
         need(body["type"] == "cloud", "a subnet's type must be cloud")
-        need(zone in catalog.ZONES.values(), f"unknown network zone {zone}")
+        need(zone in (each["network_zone"] for each in catalog("locations")), f"unknown network zone {zone}")
         need(cidr.subnet_of(whole) and cidr.prefixlen <= 30, f"{cidr} does not fit {whole}")
         need(len(record["subnets"]) < 50, "more than 50 subnets in a network", LIMIT)
         for other in record["subnets"]:
@@ -169,8 +169,8 @@ class Firewalls(Collection):
         targets = [new_target(self.project, target) for target in body.get("apply_to") or ()]
         for target in targets:
             need(target not in record["applied_to"], "already applied", "firewall_already_applied")
-            holders = [ip["assignee_id"] for ip in self.project.all("primary_ips")]
-            public = "server" not in target or target["server"]["id"] in holders
+            ips = self.project["primary_ips"]
+            public = "server" not in target or ips.where("assignee_id", target["server"]["id"])
             need(public, "a firewall needs a public interface", "private_net_only_server")
             for server in (each for each in self.project.all("servers") if reaches(target, each)):
                 walls = {record["id"], *firewalls_of(self.project, server)}

@@ -5,9 +5,8 @@ import hashlib
 import re
 from uuid import uuid4
 
-from sovereign.sandbox.hetzner import catalog
 from sovereign.sandbox.hetzner.kinds.networks import LIMIT, Attachable, firewalls_of
-from sovereign.sandbox.hetzner.project import ApiRefusedError, Collection, need, pick
+from sovereign.sandbox.hetzner.project import ApiRefusedError, Collection, catalog, need, pick
 from sovereign.sandbox.state import Json, matches
 
 USER_DATA_BYTES = 32 * 1024
@@ -17,7 +16,16 @@ TRAFFIC = dict.fromkeys(("included_traffic", "ingoing_traffic", "outgoing_traffi
 
 
 def location_of(body: Json) -> Json:
-    return pick(catalog.LOCATIONS, body.get("location") or "fsn1", "location")
+    return pick(catalog("locations"), body.get("location") or "fsn1", "location")
+
+
+def located(body: Json) -> Json:
+    """The API's specification still has a datacenter beside the location."""
+    location = location_of(body)
+    types: Json = {"available": [], "available_for_migration": [], "supported": []}
+    name = f"{location['name']}-dc1"
+    datacenter = {"id": location["id"], "name": name, "description": name, "server_types": types}
+    return {"location": location, "datacenter": datacenter | {"location": location}}
 
 
 def need_off(server: Json) -> None:
@@ -32,9 +40,9 @@ class Servers(Attachable):
         legal = len(name) <= 63 and re.fullmatch(rf"{HOST_LABEL}(\.{HOST_LABEL})*", name)
         need(legal, f"server name {name} is not a valid hostname")
         need(len(body.get("user_data", "").encode()) <= USER_DATA_BYTES, "user_data is over 32 KiB")
-        record |= catalog.located(location_of(body)) | TRAFFIC | {"status": "off", "private_net": []}
+        record |= located(body) | TRAFFIC | {"status": "off", "private_net": []}
         size = self._size(record, body)
-        images = (image for image in catalog.IMAGES if image["architecture"] == size["architecture"])
+        images = (image for image in catalog("images") if image["architecture"] == size["architecture"])
         record |= {"server_type": size, "primary_disk_size": size["disk"], "_boot": "", "_group": None}
         record |= {"image": pick(images, body["image"], "image"), "_user_data": body.get("user_data", "")}
         record |= {"iso": None, "backup_window": None, "rescue_enabled": False}
@@ -78,7 +86,7 @@ class Servers(Attachable):
     def derived(self, record: Json) -> Json:
         project, running = self.project, self.running(record)
         public: Json = dict.fromkeys(FAMILIES) | {"floating_ips": []}
-        for ip in self._held("primary_ips", "assignee_id", record):
+        for ip in project["primary_ips"].where("assignee_id", record["id"]):
             pointer = {"ipv4": "sandbox.invalid", "ipv6": []}[ip["type"]]
             public[ip["type"]] = {"id": ip["id"], "ip": ip["ip"], "blocked": False, "dns_ptr": pointer}
         public["firewalls"] = [{"id": id, "status": "applied"} for id in firewalls_of(project, record)]
@@ -88,7 +96,7 @@ class Servers(Attachable):
             "public_net": public,
             "private_net": [link | lease for lease in record["private_net"]],
             "placement_group": group and project["placement_groups"].show(group),
-            "volumes": [volume["id"] for volume in self._held("volumes", "server", record)],
+            "volumes": [volume["id"] for volume in project["volumes"].where("server", record["id"])],
             "locked": bool(running),
             "status": "initializing" if running == "create_server" else record["status"],
         }
@@ -100,11 +108,11 @@ class Servers(Attachable):
 
     def release(self, record: Json) -> Json:
         ips, walls = self.project["primary_ips"], self.project["firewalls"]
-        for ip in self._held("primary_ips", "assignee_id", record):
+        for ip in ips.where("assignee_id", record["id"]):
             ips.records.save(ip, assignee_id=None)
             if ip["auto_delete"]:
                 ips.records.drop(ip["id"])
-        for volume in self._held("volumes", "server", record):
+        for volume in self.project["volumes"].where("server", record["id"]):
             self.project["volumes"].records.save(volume, server=None)
         for kind, key in ((walls, "applied_to"), (self.project["load_balancers"], "targets")):
             for each in kind.records.values():
@@ -137,14 +145,11 @@ class Servers(Attachable):
     def do_add_to_placement_group(self, record: Json, body: Json) -> None:
         need_off(record)
         group = self.project["placement_groups"].get(body["placement_group"])
-        need(len(self._held("servers", "_group", group)) < 10, "the group is full", "placement_error")
+        need(len(self.where("_group", group["id"])) < 10, "the group is full", "placement_error")
         record["_group"] = group["id"]
 
-    def _held(self, path: str, key: str, holder: Json) -> list[Json]:
-        return [each for each in self.project.all(path) if each[key] == holder["id"]]
-
     def _size(self, record: Json, body: Json) -> Json:
-        size = pick(self.project.server_types(), body["server_type"], "server type")
+        size = pick(self.project.offered("server_types"), body["server_type"], "server type")
         here = [each for each in size["locations"] if each["id"] == record["location"]["id"]]
         need(here, "unsupported location for server type")
         placed = here[0]["available"] and not matches(self.world.faults.refuse_servers, record["name"])
@@ -153,12 +158,12 @@ class Servers(Attachable):
 
 
 class PrimaryIps(Collection):
-    kind, protections = "primary_ip", ("delete",)
+    kind, protections, editable = "primary_ip", ("delete",), ("auto_delete",)
 
     def fill(self, record: Json, body: Json) -> Json:
         need(body["type"] in FAMILIES, "a primary IP's type is ipv4 or ipv6")
         need(body.get("location"), "the sandbox assigns a primary IP only when it creates a server")
-        record |= catalog.located(location_of(body)) | {"type": body["type"], "blocked": False, "dns_ptr": []}
+        record |= located(body) | {"type": body["type"], "blocked": False, "dns_ptr": []}
         record |= {
             "assignee_id": None,
             "assignee_type": "server",
@@ -189,9 +194,7 @@ class PlacementGroups(Collection):
         return {}
 
     def derived(self, record: Json) -> Json:
-        return {
-            "servers": [each["id"] for each in self.project.all("servers") if each["_group"] == record["id"]]
-        }
+        return {"servers": [each["id"] for each in self.project["servers"].where("_group", record["id"])]}
 
 
 class SshKeys(Collection):
@@ -201,7 +204,7 @@ class SshKeys(Collection):
         if not (key := re.match(r"(?:ssh|ecdsa|sk)-\S+ +([\w+/]+=*)(\s|$)", body["public_key"])):
             raise ApiRefusedError("invalid_input", "invalid SSH public key")
         fingerprint = hashlib.md5(base64.b64decode(key[1]), usedforsecurity=False).digest().hex(":")
-        taken = any(other["fingerprint"] == fingerprint for other in self.records.values())
+        taken = self.where("fingerprint", fingerprint)
         need(not taken, "SSH key with the same fingerprint already exists", "uniqueness_error")
         record |= {"public_key": body["public_key"], "fingerprint": fingerprint}
         return {}

@@ -3,72 +3,59 @@
 import base64
 import hashlib
 import secrets
-from collections.abc import Iterator
+from functools import cache
 from ipaddress import ip_network
 from typing import Any
 
-from sovereign.sandbox.hetzner.client import ProjectClient, camel, renamed
+from sovereign.sandbox.assets import table
+from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import ApiRefusedError, check_labels
-from sovereign.sandbox.hetzner.server import TOKEN_LENGTH
-from sovereign.sandbox.providers.hcloud import kinds, parts, zones
-from sovereign.sandbox.providers.protocol import UNKNOWN, StandIn, UnfinishedError, known
-from sovereign.sandbox.state import Json, RefusedError, require
-
-# Each comes after the kinds that it can refer to.
-KINDS: dict[str, type[kinds.Kind]] = {
-    kind.__name__: kind
-    for kind in (
-        *(kinds.Network, parts.NetworkSubnet, kinds.Firewall, kinds.SshKey, kinds.PrimaryIp),
-        *(kinds.PlacementGroup, kinds.Server, kinds.Volume, kinds.LoadBalancer),
-        *(parts.LoadBalancerNetwork, parts.LoadBalancerService, parts.LoadBalancerTarget),
-        *(parts.NetworkRoute, zones.Zone, zones.ZoneRrset),
-    )
-}
-# Leaving one of these out asks for its empty value. Any other that is left out stays as Hetzner has it.
-RESET = (
-    "labels",
-    "deleteProtection",
-    "rules",
-    "placementGroupId",
-    "usePrivateIp",
-    "proxyprotocol",
-    "userData",
+from sovereign.sandbox.providers.hcloud import special
+from sovereign.sandbox.providers.hcloud.resource import (
+    HcloudResource,
+    NestedResource,
+    ResourceSchema,
+    at,
+    camel,
+    renamed,
 )
-# Hetzner adds these to a server's network block.
-FILLED_IN = ("networkId", "ip", "macAddress")
+from sovereign.sandbox.providers.protocol import UNKNOWN, StandIn, UnfinishedError, known, rule
+from sovereign.sandbox.state import TOKEN_LENGTH, Json, RefusedError, require
 
 
-def at(value: Any, path: list[str]) -> Iterator[Any]:
-    """The known values at a property path, through any lists."""
-    if isinstance(value, list):
-        for item in value:
-            yield from at(item, path)
-    elif value not in (None, UNKNOWN):
-        yield from at(value.get(path[0]), path[1:]) if path else [value]
+@cache
+def schemas() -> dict[str, ResourceSchema]:
+    return {kind: ResourceSchema(**entry) for kind, entry in table("providers/hcloud/resources").items()}
+
+
+def resource_of(kind: str, api: ProjectClient) -> HcloudResource:
+    schema = schemas()[kind]
+    usual = NestedResource if schema.nested else HcloudResource
+    return getattr(special, f"{kind}Resource", usual)(schema, api)
 
 
 def validate(kind: str, inputs: Json) -> None:
-    require(kind in KINDS, f"the sandbox has no {kind}")
-    rules = KINDS[kind]
+    require(kind in schemas(), f"the sandbox has no {kind}")
+    rules = schemas()[kind]
     for paths, wanted in ((rules.ints, int), (rules.texts, str)):
-        for path in paths.split():
-            for value in at(inputs, path.split(".")):
+        for path in paths:
+            for value in at(inputs, path):
                 require(
                     type(value) is wanted, f"{path}: expected {wanted.__name__}, got {type(value).__name__}"
                 )
     if rules.one_of:
-        given = inputs.keys() & set(rules.one_of.split())
-        require(len(given) == 1, f"exactly one of {rules.one_of.replace(' ', ', ')} must be given")
+        given = inputs.keys() & set(rules.one_of)
+        require(len(given) == 1, f"exactly one of {', '.join(rules.one_of)} must be given")
     require("datacenter" not in inputs, "datacenter is no longer supported, use location")
-    for labels in at(inputs, ["labels"]):
+    for labels in at(inputs, "labels"):
         check_labels(labels)
     for path in ("ipRange", "rules.sourceIps", "rules.destinationIps"):
-        for cidr in at(inputs, path.split(".")):
+        for cidr in at(inputs, path):
             try:
                 ip_network(cidr)
             except ValueError as error:
                 raise RefusedError(f"{path}: {error}") from None
-    for check in at(inputs, ["healthCheck"]):
+    for check in at(inputs, "healthCheck"):
         missing = {"protocol", "port", "interval", "timeout", "retries"} - check.keys()
         require(not missing, f"healthCheck lacks {', '.join(sorted(missing))}")
     protections = [inputs.get(key, False) for key in ("deleteProtection", "rebuildProtection")]
@@ -88,7 +75,8 @@ def hashed(inputs: Json) -> Json:
 def same(wanted: Any, had: Any) -> bool:
     """Lists are sets, and an empty value equals a missing one."""
     if isinstance(wanted, dict) and isinstance(had, dict):
-        return all(same(wanted.get(key), had.get(key)) for key in wanted.keys() | (had.keys() - FILLED_IN))
+        keys = wanted.keys() | (had.keys() - rule("hcloud", "filled_in"))
+        return all(same(wanted.get(key), had.get(key)) for key in keys)
     if isinstance(wanted, list) and isinstance(had, list) and len(wanted) == len(had):
         return wanted == had or all(any(same(one, other) for other in had) for one in wanted)
     return bool(wanted == had or not (wanted or had))
@@ -98,7 +86,7 @@ def changed(outputs: Json, inputs: Json) -> list[str]:
     """The inputs that differ from what the provider last read, in the order in which it applies them."""
     ignored = ("__defaults", *["firewallIds"] * bool(inputs.get("ignoreRemoteFirewallIds")))
     # A record set without a TTL goes back to its zone's.
-    reset = (*RESET, "ttl") if "records" in inputs else RESET
+    reset = rule("hcloud", "reset") + (["ttl"] if "records" in inputs else [])
     keys = dict.fromkeys(("name", "labels", "serverType", "networks", *inputs, *reset))
     forms = (inputs, hashed(inputs))
     return [
@@ -123,7 +111,7 @@ class HcloudStandIn(StandIn):
 
     def check(self, kind: str, name: str, old: Json, new: Json) -> Json:
         validate(kind, new)
-        if KINDS[kind].named and "name" not in new:
+        if schemas()[kind].named and "name" not in new:
             chosen = old["name"] if "__defaults" in old else f"{name}-{secrets.token_hex(4)[:7]}"
             return new | {"name": chosen, "__defaults": ["name"]}
         return new
@@ -132,7 +120,7 @@ class HcloudStandIn(StandIn):
         return new | {key: outputs.get(key) for key in changed(outputs, new)}
 
     def replaces(self, kind: str, outputs: Json, old: Json, new: Json) -> list[str]:
-        return [key for key in KINDS[kind].replaced_by.split() if old.get(key) != new.get(key)]
+        return [key for key in schemas()[kind].replaced_by if old.get(key) != new.get(key)]
 
     def deletes_first(self, old: Json, new: Json) -> bool:
         """The real provider makes a record set before it deletes the one that it replaces."""
@@ -140,11 +128,11 @@ class HcloudStandIn(StandIn):
 
     def preview(self, kind: str, outputs: Json, old: Json, new: Json) -> Json:
         if not outputs:
-            return hashed(new) | dict.fromkeys(KINDS[kind].computed.split(), UNKNOWN)
+            return hashed(new) | dict.fromkeys(schemas()[kind].computed, UNKNOWN)
         return outputs | hashed({key: new.get(key) for key in changed(outputs, new)})
 
     def create(self, kind: str, inputs: Json) -> tuple[str, Json]:
-        resource = KINDS[kind](self.api)
+        resource = resource_of(kind, self.api)
         id, response = resource.start(inputs)
         try:
             self.api.wait(response)
@@ -155,7 +143,7 @@ class HcloudStandIn(StandIn):
             raise UnfinishedError(str(error), id, hashed(inputs), inputs) from None
 
     def update(self, kind: str, id: str, outputs: Json, inputs: Json) -> Json:
-        resource = KINDS[kind](self.api)
+        resource = resource_of(kind, self.api)
         try:
             resource.update(id, changed(outputs, inputs), inputs)
             return outputs | hashed(inputs) | resource.read(id, inputs)
@@ -163,7 +151,7 @@ class HcloudStandIn(StandIn):
             raise UnfinishedError(str(error), id, outputs, inputs) from None
 
     def read(self, kind: str, id: str, outputs: Json, inputs: Json) -> tuple[Json, Json] | None:
-        if not (found := KINDS[kind](self.api).read(id, inputs | outputs)):
+        if not (found := resource_of(kind, self.api).read(id, inputs | outputs)):
             return None
         drifted = {
             key: found[key] for key in changed(outputs | found, inputs) if key in found.keys() & inputs
@@ -171,9 +159,9 @@ class HcloudStandIn(StandIn):
         # An import has no inputs yet.
         return outputs | found, inputs | drifted if inputs else found
 
-    def delete(self, kind: str, id: str, outputs: Json) -> None:
+    def delete(self, kind: str, id: str, outputs: Json, seconds: float = 0) -> None:
         try:
-            KINDS[kind](self.api).delete(id, outputs)
+            resource_of(kind, self.api).delete(id, outputs)
         except ApiRefusedError as error:
             # The real provider takes a missing resource for deleted, unless it is a server.
             if error.code != "not_found" or kind == "Server":
@@ -185,16 +173,16 @@ class HcloudStandIn(StandIn):
         if function == "getServerTypes":
             types = [_server_type(each) for each in self.api.all("server_types")]
             return {"id": function, "names": [each["name"] for each in types], "serverTypes": types}
-        kind = KINDS.get(function.removeprefix("get")[:-1])
-        if not kind or not (kind.named or kind is zones.ZoneRrset):
+        kind = function.removeprefix("get")[:-1]
+        if kind not in schemas() or schemas()[kind].nested:
             return super().invoke(function, arguments)
         query: Json = {
             "status": arguments.get("withStatuses"),
             "label_selector": [arguments.get("withSelector")],
         }
-        path = kind.path or f"zones/{arguments['zone']}/rrsets"
+        path = schemas()[kind].path.format_map(arguments)
         items = self.api.all(path, **{key: value for key, value in query.items() if value and value[0]})
-        found = [kind(self.api).outputs(item) | {"id": item["id"]} for item in items]
+        found = [resource_of(kind, self.api).outputs(item) | {"id": item["id"]} for item in items]
         return arguments | {"id": function, camel(path.rpartition("/")[2]): found}
 
 
