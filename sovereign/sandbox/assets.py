@@ -17,3 +17,8 @@ def table(name: str) -> Any:
 
 def script(name: str) -> str:
     return (FOLDER / f"scripts/{name}.sh").read_text(encoding="utf-8")
+
+
+def settings(program: str, **values: object) -> dict[str, str]:
+    """A section of programs.yaml, with the values filled in."""
+    return {name: text.format_map(values) for name, text in table("programs")[program].items()}

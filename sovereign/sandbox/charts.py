@@ -10,6 +10,7 @@ import yaml
 
 from sovereign import tools
 from sovereign.render.kube import make
+from sovereign.sandbox import assets
 from sovereign.sandbox.state import Json, write
 
 JSON, APPLY, MERGE = "application/json", "application/apply-patch+yaml", "application/merge-patch+json"
@@ -38,11 +39,7 @@ def storage_class(name: str, driver: str, default: object, binding: str = "WaitF
 
 def ready(kind: str, count: int) -> Json:
     """The status of a workload whose pods all run."""
-    daemons = (
-        "desiredNumberScheduled currentNumberScheduled updatedNumberScheduled numberReady numberAvailable"
-    )
-    replicas = "replicas updatedReplicas readyReplicas availableReplicas"
-    return dict.fromkeys((daemons if kind == "DaemonSet" else replicas).split(), count)
+    return dict.fromkeys(assets.table("objects")["pod_counts"][kind], count)
 
 
 def workload(kind: str, name: str, namespace: str, count: int = 1, image: str = "simulated") -> Json:
@@ -51,14 +48,8 @@ def workload(kind: str, name: str, namespace: str, count: int = 1, image: str = 
     return manifest("apps/v1", kind, name, namespace, spec=spec, status=ready(kind, count))
 
 
-def job(name: str, namespace: str, labels: Json, outcome: str | None) -> Json:
-    status: Json = {"active": 1}
-    if outcome:
-        moment, won = "2020-01-01T00:00:00Z", outcome == "succeeded"
-        types = ("SuccessCriteriaMet", "Complete") if won else ("FailureTarget", "Failed")
-        conditions = [{"type": each, "status": "True"} for each in types]
-        status = {outcome: 1, "startTime": moment, "conditions": conditions}
-        status |= {"completionTime": moment} if won else {}
+def job(name: str, namespace: str, labels: Json, outcome: str) -> Json:
+    status = assets.table("objects")["job_statuses"][outcome]
     spec = {"template": {"spec": POD | {"restartPolicy": "Never"}}}
     return manifest("batch/v1", "Job", name, namespace, metadata={"labels": labels}, spec=spec, status=status)
 

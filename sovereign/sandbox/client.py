@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from sovereign import tools
 from sovereign.errors import InputError, SovereignError
-from sovereign.sandbox import processes
+from sovereign.sandbox import assets, processes
 from sovereign.sandbox.state import Faults, Json
 
 T = TypeVar("T")
@@ -158,26 +158,11 @@ class Sandbox:
             env.setdefault("PULUMI_CONFIG_PASSPHRASE", PASSPHRASE)
         path = [Path(sys.executable).parent, self.dir / "bin", env.get("PATH", os.defpath)]
         endpoint = self._call("endpoint") if self.running() else "http://127.0.0.1:1"
-        return env | {
-            "PATH": os.pathsep.join(map(str, path)),
-            "PULUMI_HOME": str(self.dir / "pulumi"),
-            "PULUMI_BACKEND_URL": f"file://{self.dir / 'state'}",
-            "PULUMI_PYTHON_CMD": str(self.dir / "shims/pulumi-python"),
-            "SOVEREIGN_PYTHON": sys.executable,
-            "PULUMI_SKIP_UPDATE_CHECK": "true",
-            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-            "PULUMI_IGNORE_AMBIENT_PLUGINS": "true",
-            "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-            "HCLOUD_TOKEN": TOKEN,
-            "HCLOUD_ENDPOINT": endpoint,
-            "HETZNER_ENDPOINT": endpoint,
-            **{f"SOVEREIGN_PLUGIN_{name}": str(self.plugins.get(name, "")) for name in PROVIDERS},
-            "KUBECONFIG": str(self.dir / "kubeconfig"),
-            "KUBECACHEDIR": str(self.dir / "kube-cache"),
-            # Python's clients do not understand 127.0.0.0/8 here.
-            "NO_PROXY": "*",
-            "no_proxy": "*",
-        }
+        env |= {f"SOVEREIGN_PLUGIN_{name}": str(self.plugins.get(name, "")) for name in PROVIDERS}
+        own = assets.settings(
+            "command-env", folder=self.dir, python=sys.executable, token=TOKEN, endpoint=endpoint
+        )
+        return env | own | {"PATH": os.pathsep.join(map(str, path))}
 
     @contextmanager
     def popen(

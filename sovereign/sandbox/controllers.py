@@ -10,12 +10,12 @@ import yaml
 
 from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
 from sovereign.merging import merge
-from sovereign.sandbox import charts, encryption, jobs
+from sovereign.sandbox import assets, charts, encryption, jobs
 from sovereign.sandbox.charts import APPLY, manifest
+from sovereign.sandbox.cluster import SandboxCluster
 from sovereign.sandbox.elastic import Autoscaler, CloudController
-from sovereign.sandbox.members import Members
 from sovereign.sandbox.objects import Objects
-from sovereign.sandbox.state import Faults, Json, matches, write
+from sovereign.sandbox.state import MALFORMED, Faults, Json, matches, write
 
 HELM = "helm.cattle.io/v1"
 UNMANAGED = "helmcharts.helm.cattle.io/unmanaged"
@@ -25,11 +25,6 @@ SETTINGS, JOB_UID = "sovereign/settings", "batch.kubernetes.io/controller-uid"
 PLAN = "upgrade.cattle.io/plan"
 SKIP_FILE = "var/lib/rancher/k3s/server/manifests/local-storage.yaml.skip"
 LOCAL_PATH = charts.storage_class("local-path", "rancher.io/local-path", default=True)
-NAMESPACED = {
-    "v1": ("Pod", "Secret", "ConfigMap", "Service", "ServiceAccount", "PersistentVolumeClaim"),
-    "apps/v1": ("Deployment", "DaemonSet"),
-    "batch/v1": ("Job",),
-}
 
 
 def by_name(items: list[Json]) -> dict[str, Json]:
@@ -81,7 +76,7 @@ def node_status(machine: Json | None, faults: Faults) -> Json:
 
 
 class Controllers(Objects):
-    def __init__(self, cluster: Members, api: KubeClient) -> None:
+    def __init__(self, cluster: SandboxCluster, api: KubeClient) -> None:
         super().__init__(cluster, api)
         self._cloud_controller, self._autoscaler = CloudController(self), Autoscaler(self)
         self._installed: dict[str, tuple[Json, list[Json]]] = {}
@@ -104,7 +99,7 @@ class Controllers(Objects):
         ):
             try:
                 await controller()
-            except (ApiError, LookupError, TypeError, AttributeError, ValueError, yaml.YAMLError) as error:
+            except (ApiError, yaml.YAMLError, *MALFORMED) as error:
                 if isinstance(error, ApiError) and not 400 <= error.status < 500:
                     raise
                 # As in a real cluster, a bad object stops only the controller that reads it.
@@ -140,20 +135,20 @@ class Controllers(Objects):
             if machine["joined"] and owners.get(name) != id:
                 # k3s exits on a server that was removed from etcd. systemd starts it again, and it rejoins.
                 registered = "" if machine["role"] == "server" else registered
-                cluster.note(machine, joined=False, registered=registered, waiting="its Node was deleted")
+                self.world.note(machine, joined=False, registered=registered, waiting="its Node was deleted")
             if not machine["on"] or registered == machine["boot"] or machine.get("left_etcd"):
                 continue
             if owners.get(name, id) != id:
                 # A server that restores a snapshot is a member already, and takes its old Node's place.
                 if id not in cluster.record["members"]:
-                    cluster.note(machine, waiting="an earlier server's Node has its name")
+                    self.world.note(machine, waiting="an earlier server's Node has its name")
                     continue
                 await self.remove(nodes[name])
             if owners.get(name) != id:
                 node = new_node(machine) | {"status": node_status(machine, self.world.faults)}
                 nodes[name], owners[name] = await self.api.request("POST", "/api/v1/nodes", node), id
             cluster.set_member(id, machine["role"] == "server")
-            cluster.note(machine, joined=True, registered=machine["boot"], waiting="")
+            self.world.note(machine, joined=True, registered=machine["boot"], waiting="")
         for name, node in nodes.items():
             server = machines.get(owners[name], {})
             if server.get("role") == "server" and server["on"]:
@@ -168,7 +163,7 @@ class Controllers(Objects):
 
     async def _local_storage(self) -> None:
         servers = self.cluster.serving()
-        skips = [self.cluster.root(server) / SKIP_FILE for server in servers]
+        skips = [self.world.root(server) / SKIP_FILE for server in servers]
         where = path("apps/v1", "daemonsets", "kube-system", "sovereign-local-storage")
         if switch := await self.api.get(where):
             pod = switch["spec"]["template"]["spec"]
@@ -195,15 +190,14 @@ class Controllers(Objects):
         installs = by_name(await self.items("batch/v1", "Job", "kube-system"))
         for name, chart in by_name(await self.items(HELM, "HelmChart", "kube-system")).items():
             metadata = chart["metadata"]
-            leaving, finalizers = "deletionTimestamp" in metadata, metadata.get("finalizers", [])
+            leaving = "deletionTimestamp" in metadata
             if UNMANAGED not in metadata.get("annotations", {}):
-                if not leaving and FINALIZER not in finalizers:
-                    await self.patch(chart, {"metadata": {"finalizers": [*finalizers, FINALIZER]}})
+                if not leaving:
+                    await self.hold(chart, FINALIZER, True)
                 config = configs.get(name, {}).get("spec", {})
                 await self._release(chart, config, installs.get(f"helm-install-{name}"))
             if leaving:
-                others = [each for each in finalizers if each != FINALIZER]
-                await self.patch(chart, {"metadata": {"finalizers": others}})
+                await self.hold(chart, FINALIZER, False)
 
     async def _release(self, chart: Json, config: Json, old_job: Json | None) -> None:
         name, spec, values = chart["metadata"]["name"], chart["spec"], dict[str, object]()
@@ -241,7 +235,7 @@ class Controllers(Objects):
         digest = hashlib.sha256(json.dumps([spec, config, held], sort_keys=True).encode()).hexdigest()[:16]
         labels = {"helmcharts.helm.cattle.io/chart": name, "sandbox/config": digest}
         if not old_job or old_job["metadata"].get("labels", {}).get("sandbox/config") != digest:
-            job = charts.job(f"helm-install-{name}", "kube-system", labels, None if held else "succeeded")
+            job = charts.job(f"helm-install-{name}", "kube-system", labels, "active" if held else "succeeded")
             await self.remove(job)
             await self.apply(job)
             if not held:
@@ -309,7 +303,7 @@ class Controllers(Objects):
                     self._applied.pop(path_of(job), None)  # The controller makes a deleted job again.
                 await self.apply(job)
             else:
-                self.cluster.note(machine, version=version, started=None)
+                self.world.note(machine, version=version, started=None)
                 self.cluster.restarts += machine["role"] == "server"
                 self.world.journal("upgrade", "Node", machine["name"], plan=name, version=version)
                 return
@@ -319,7 +313,7 @@ class Controllers(Objects):
             if "deletionTimestamp" in pod["metadata"] and pod["spec"].get("nodeName") in self._running:
                 await self.remove(pod)
         for namespace in await self.items("v1", "Namespace", fieldSelector="status.phase=Terminating"):
-            for version, kinds in NAMESPACED.items():
+            for version, kinds in assets.table("objects")["namespaced"].items():
                 for kind in kinds:
                     for item in await self.items(version, kind, namespace["metadata"]["name"]):
                         await self.remove(item)

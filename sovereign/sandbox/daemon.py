@@ -17,40 +17,17 @@ import httpx2
 
 from sovereign import tools
 from sovereign.errors import SovereignError
-from sovereign.sandbox import hetzner, migration, processes
+from sovereign.sandbox import assets, hetzner, migration, processes
 from sovereign.sandbox.client import ON_PATH, control_address, wait_for
 from sovereign.sandbox.fleet import Machines
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.server import ApiServer
 from sovereign.sandbox.providers import launcher
-from sovereign.sandbox.providers.generated import RandomStandIn, TlsStandIn
 from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn, resource_of, schemas
-from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
 from sovereign.sandbox.state import Json, RefusedError, SandboxState, require, write
 
 CLAIM_PORT = 16000
 S3_PORT = 19000
-CURL = r"""#!/usr/bin/env bash
-# Stands in for the download of a manifest. It names the checksum that the boot expects of that address.
-sum=$(grep -sF -- "${*: -1} " "$SOVEREIGN_ROOT/etc/sovereign/boot.env" | grep -oE '[0-9a-f]{64}' | tail -1)
-while (($#)); do
-  [[ $1 == -o || $1 == --output ]] && exec >"$2"
-  shift
-done
-echo '{"apiVersion": "v1", "kind": "ConfigMap", "data": {"checksum": "'"$sum"'"},
-  "metadata": {"name": "sandbox-download", "namespace": "kube-system"}}'
-"""
-SHA256SUM = """#!/bin/sh
-echo "$(grep -oE '[0-9a-f]{64}')  -"
-"""
-PYTHON = """#!/bin/sh
-# Pulumi lists the installed packages before each run of a program, which takes a second. Once is enough.
-if [ "$1 $2 $3" = "-m pip list" ]; then
-  [ -s "$0.list" ] || { "$SOVEREIGN_PYTHON" "$@" >"$0.$$" && mv "$0.$$" "$0.list"; } || exit
-  exec cat "$0.list"
-fi
-exec "$SOVEREIGN_PYTHON" "$@"
-"""
 
 
 def claim_range(world: SandboxState) -> socket.socket | None:
@@ -95,14 +72,14 @@ class Controls:
                 held = self._project["primary_ips"].where("assignee_id", int(server["id"]))
                 fixed = [{ip["type"]: ip["id"]} for ip in held if not ip["auto_delete"]]
                 server["inputs"] = server["inputs"] | {"userData": user_data, "publicNets": fixed}
-                server["root"] = str(self._fleet.root(self._world.machines.get(server["id"], server)))
+                server["root"] = str(self._world.root(self._world.machines.get(server["id"], server)))
             return found
 
     def servers(self) -> Json:
         with self._world.lock:
             self._fleet.step()
             machines = self._world.machines.values()
-            return {each["name"]: each | {"root": str(self._fleet.root(each))} for each in machines}
+            return {each["name"]: each | {"root": str(self._world.root(each))} for each in machines}
 
     def kubeconfig(self, name: str) -> str | None:
         cluster = self._fleet.clusters.get(self._machine(name)["cluster"])
@@ -143,17 +120,17 @@ class Controls:
         return dict(demand["answer"])
 
     def set_node_version(self, name: str, version: str) -> None:
-        self._fleet.note(self._machine(name), version=version)
+        self._world.note(self._machine(name), version=version)
 
     def restart_k3s(self, name: str) -> None:
         self._fleet.cluster_of(self._machine(name)).restarts += 1
 
     def rerun_boot(self, name: str) -> None:
         machine = self._machine(name)
-        root = self._fleet.root(machine)
+        root = self._world.root(machine)
         require((root / "etc/sovereign/cluster.sh").exists(), f"{name} has no cluster script.")
         (root / "var/lib/sovereign/cluster.done").unlink(missing_ok=True)
-        self._fleet.note(machine, booted=False)
+        self._world.note(machine, booted=False)
 
     def snapshot(self, name: str) -> str:
         return self._fleet.cluster_of(self._machine(name)).snapshot()
@@ -163,20 +140,10 @@ class Controls:
         with world.lock:
             world.remember(s3=world.settings.get("s3") or secrets.token_hex(20))
             log = world.folder / "minio.log"
-            self._minio = self._minio or processes.service(
-                world.folder,
-                log,
-                [
-                    *(tools.pinned("minio"), "server", world.folder / "s3", "--quiet"),
-                    *("--address", f"{host}:{S3_PORT}", "--certs-dir", world.folder / "s3-certs"),
-                ],
-                MINIO_ROOT_USER="sandbox",
-                MINIO_ROOT_PASSWORD=world.settings["s3"],
-                MINIO_BROWSER="off",
-                MINIO_UPDATE="off",
-                # Otherwise MinIO refuses a data folder on the root disk, and claims a gigabyte of memory.
-                MINIO_CI_CD="on",
-            )
+            command = [tools.pinned("minio"), "server", world.folder / "s3", "--quiet"]
+            command += ["--address", f"{host}:{S3_PORT}", "--certs-dir", world.folder / "s3-certs"]
+            env = assets.settings("minio-env", user="sandbox", password=world.settings["s3"])
+            self._minio = self._minio or processes.service(world.folder, log, command, **env)
         endpoint = f"http://{host}:{S3_PORT}"
         wait_for(f"MinIO; see {log}", lambda: healthy(f"{endpoint}/minio/health/cluster"))
         return [endpoint, "sandbox", world.settings["s3"]]
@@ -217,22 +184,13 @@ def serve(folder: Path, faults: Json) -> None:
     for program in ON_PATH:
         (folder / "bin" / program).unlink(missing_ok=True)
         (folder / "bin" / program).symlink_to(tools.pinned(program))
-    write(folder / "shims/curl", CURL, 0o700)
-    write(folder / "shims/sha256sum", SHA256SUM, 0o700)
-    write(folder / "shims/pulumi-python", PYTHON, 0o700)
+    for shim in ("curl", "sha256sum", "pulumi-python"):
+        write(folder / "shims" / shim, assets.script(shim), 0o700)
     (folder / "shims/pulumi-python.list").unlink(missing_ok=True)
     migration.migrate(world)
     fleet = Machines(hetzner.open_project(world))
     world.endpoint = ApiServer(fleet.project).endpoint
-    launcher.install(
-        world,
-        {
-            "hcloud": HcloudStandIn,
-            "kubernetes": KubernetesStandIn,
-            "tls": TlsStandIn,
-            "random": RandomStandIn,
-        },
-    )
+    launcher.install(world)
     controls = Controls(fleet)
     if "s3" in world.settings:
         controls.s3()

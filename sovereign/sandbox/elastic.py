@@ -120,8 +120,7 @@ class CloudController(Program):
         selector = [f"{SERVICE_UID}={metadata['uid']}"]
         balancer = next(self.cloud.all("load_balancers", label_selector=selector), {})
         if wanted:
-            if CLEANUP not in finalizers:
-                await self.kube.patch(service, {"metadata": {"finalizers": [*finalizers, CLEANUP]}})
+            await self.kube.hold(service, CLEANUP, True)
             ingress = self._ensure(service, balancer, targets)
         elif balancer and not balancer["protection"]["delete"]:
             self.cloud.send("DELETE", f"/load_balancers/{balancer['id']}")
@@ -129,8 +128,7 @@ class CloudController(Program):
         if service["status"]["loadBalancer"].get("ingress") != ingress:
             await self.kube.patch(service, {"status": {"loadBalancer": {"ingress": ingress}}}, "/status")
         if not wanted:
-            others = [each for each in finalizers if each != CLEANUP]
-            await self.kube.patch(service, {"metadata": {"finalizers": others}})
+            await self.kube.hold(service, CLEANUP, False)
 
     def _ensure(self, service: Json, balancer: Json, targets: set[int]) -> list[Json]:
         """Returns the addresses for the Service's status."""

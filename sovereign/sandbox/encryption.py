@@ -8,10 +8,13 @@ import hashlib
 import json
 import secrets
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sovereign.live.kube.client import KubeClient, path, path_of
-from sovereign.sandbox.members import Members
 from sovereign.sandbox.state import Json, write
+
+if TYPE_CHECKING:
+    from sovereign.sandbox.cluster import SandboxCluster
 
 FLAG_FILE = "etc/rancher/k3s/config.yaml.d/40-encryption.yaml"
 KEYS, PROGRESS = (f"var/lib/rancher/k3s/server/cred/encryption-{name}.json" for name in ("config", "state"))
@@ -53,9 +56,9 @@ def configuration(stored: Json | None) -> str:
     return json.dumps(head | {"resources": resources})
 
 
-def start(cluster: Members, machine: Json) -> None:
+def start(cluster: "SandboxCluster", machine: Json) -> None:
     """What k3s does when it starts on a server. With nothing in etcd, it makes a key that no peer has."""
-    root = cluster.root(machine)
+    root = cluster.world.root(machine)
     loaded = (cluster.record.get("encryption") or with_new_key()) if has_flag(machine, root) else None
     mark = ""
     if loaded:
@@ -64,18 +67,18 @@ def start(cluster: Members, machine: Json) -> None:
         mark = f"{loaded['stage']}-{hashlib.sha256(hashed.encode()).hexdigest()}"
         write(root / KEYS, configuration(loaded))
         write(root / PROGRESS, mark)
-    cluster.note(machine, encryption=mark, key=loaded and loaded.get("key"), started=machine["boot"])
+    cluster.world.note(machine, encryption=mark, key=loaded and loaded.get("key"), started=machine["boot"])
 
 
-def can_read_secrets(cluster: Members) -> bool:
+def can_read_secrets(cluster: "SandboxCluster") -> bool:
     """Whether every running server has the key. A kubelet may ask any of them."""
     key = (cluster.record.get("encryption") or {}).get("key")
     return all(machine.get("key") == key for machine in cluster.serving())
 
 
-async def follow(cluster: Members, api: KubeClient, machine: Json) -> None:
+async def follow(cluster: "SandboxCluster", api: KubeClient, machine: Json) -> None:
     """Carries out what the k3s shim has noted on the server's disk."""
-    root, stored = cluster.root(machine), cluster.record.get("encryption")
+    root, stored = cluster.world.root(machine), cluster.record.get("encryption")
     keys, progress = (file.read_text() if file.exists() else "" for file in (root / KEYS, root / PROGRESS))
     if keys and not stored:
         cluster.store(encryption=(stored := {"stage": "start"}))

@@ -7,17 +7,17 @@ import json
 import shlex
 import shutil
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from sovereign.sandbox import encryption, keys
 from sovereign.sandbox.client import wait_for
-from sovereign.sandbox.cluster import PUBLIC_PORT, SandboxCluster
+from sovereign.sandbox.cluster import PUBLIC_PORT, kubeconfig
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.kinds.balancers import forwarded
 from sovereign.sandbox.hetzner.project import SandboxProject
-from sovereign.sandbox.state import Json, RefusedError, matches, require, write
+from sovereign.sandbox.state import MALFORMED, Json, RefusedError, matches, require, write
+from sovereign.sandbox.supervisor import SupervisedCluster
 
 SHARED_SETTINGS = ("token", "agent-token", "cluster-cidr", "service-cidr")
 OFFLINE = "it cannot download k3s: it has no public address, and no default route to a running gateway"
@@ -60,7 +60,7 @@ class Machines:
 
     def __init__(self, project: SandboxProject) -> None:
         self.project, self.world = project, project.world
-        self.clusters: dict[str, SandboxCluster] = {}
+        self.clusters: dict[str, SupervisedCluster] = {}
         self._published: list[str] | None = None
 
     def run(self) -> None:
@@ -69,16 +69,7 @@ class Machines:
             self.step()
             self.world.wake.wait()
 
-    def root(self, machine: Json) -> Path:
-        return self.world.folder / "servers" / f"{machine['name']}.{machine['id']}"
-
-    def note(self, machine: Json, **changes: Any) -> None:
-        with self.world.lock:
-            if machine["id"] in self.world.machines and machine | changes != machine:
-                self.world.machines.save(machine, **changes)
-                self.world.changed()
-
-    def cluster_of(self, machine: Json) -> SandboxCluster:
+    def cluster_of(self, machine: Json) -> SupervisedCluster:
         require(machine["cluster"] in self.clusters, f"{machine['name']} is in no cluster.")
         return self.clusters[machine["cluster"]]
 
@@ -113,10 +104,10 @@ class Machines:
                     try:
                         self._place(machine)
                     except RefusedError as reason:
-                        self.note(machine, waiting=str(reason))
+                        self.world.note(machine, waiting=str(reason))
             for id in world.clusters.keys() - self.clusters.keys() if world.faults.boot else ():
                 cloud = ProjectClient(self.project.handle)
-                self.clusters[id] = SandboxCluster(world, world.clusters[id], self.root, self.note, cloud)
+                self.clusters[id] = SupervisedCluster(world, world.clusters[id], cloud)
             self._publish()
 
     def _follow(self, id: str, server: Json, public: str) -> None:
@@ -124,25 +115,16 @@ class Machines:
             machine = {"id": id, "name": server["name"], "role": "", "waiting": ""}
             machine |= {"cluster": None, "joined": False, "removed": False, "booted": False}
             try:
-                env, config = unpack(server["_user_data"], self.root(machine))
+                env, config = unpack(server["_user_data"], self.world.root(machine))
                 if config or "ROLE" in env:
                     machine |= {"role": env["ROLE"], "version": env["K3S_VERSION"]}
                     machine |= {"env": env, "config": config}
-            except (
-                RefusedError,
-                OSError,
-                EOFError,
-                ValueError,
-                LookupError,
-                TypeError,
-                AttributeError,
-                yaml.YAMLError,
-            ) as error:
+            except (RefusedError, OSError, EOFError, yaml.YAMLError, *MALFORMED) as error:
                 machine["waiting"] = f"its user-data does not install k3s ({type(error).__name__})"
             self.world.machines.save(machine)
         if (machine["role"] or not machine["waiting"]) and not machine.get("saved"):
-            save_instance(server, self.root(machine))
-        self.note(
+            save_instance(server, self.world.root(machine))
+        self.world.note(
             machine,
             saved=True,
             on=server["status"] == "running",
@@ -166,18 +148,15 @@ class Machines:
             lease in gateways for each in relays for lease in each["leases"]
         )
 
-    def _quorate(self, cluster: str | None) -> bool:
-        members = self.world.clusters.get(cluster or "", {}).get("members", [])
-        return 2 * sum(self.world.machines.get(id, {}).get("on", False) for id in members) > len(members)
-
     def _place(self, machine: Json) -> None:
         # An agent whose servers are lost keeps trying their addresses, and so finds a restored cluster.
-        if machine["cluster"] and (machine["role"] == "server" or self._quorate(machine["cluster"])):
+        own = self.world.clusters.get(machine["cluster"], {})
+        if machine["cluster"] and (machine["role"] == "server" or self.world.serving(own)):
             return None
         require(not matches(self.world.faults.hold_joins, machine["name"]), "it is held back")
         require(machine["leases"], "it has no private address")
         require(machine["cluster"] or self._online(machine), OFFLINE)
-        env, config = machine["env"], machine["config"]
+        env = machine["env"]
         addresses = env.get("JOIN_ADDRESSES", "").split()
         wanted = [[network, address] for network, _ in machine["leases"] for address in addresses]
         peers = [
@@ -192,27 +171,30 @@ class Machines:
             return self._found(machine, env["RESTORE_SNAPSHOT"])
         if machine["role"] == "server" and env.get("MAY_FOUND") == "true" and not peers:
             return self._found(machine, None)
-        peers = [record for record in peers if self._quorate(record["id"])]
+        peers = [record for record in peers if self.world.serving(record)]
         require(peers, "no control-plane server answers")
-        theirs = peers[0]["config"]
+        return self._join(machine, peers[0])
+
+    def _join(self, machine: Json, cluster: Json) -> None:
+        config, theirs, root = machine["config"], cluster["config"], self.world.root(machine)
         if machine["role"] == "server":
             for key in SHARED_SETTINGS:
                 require(config.get(key) == theirs.get(key), f"its {key} is not the cluster's")
-            members = filter(None, map(self.world.machines.get, peers[0]["members"]))
-            if encryption.has_flag(peer := next(each for each in members if each["on"]), self.root(peer)):
-                encryption.set_flag(machine, self.root(machine))
+            peer = next(
+                each for id in cluster["members"] if (each := self.world.machines.get(id)) and each["on"]
+            )
+            if encryption.has_flag(peer, self.world.root(peer)):
+                encryption.set_flag(machine, root)
             else:
-                require(
-                    not encryption.has_flag(machine, self.root(machine)), "its peer does not encrypt Secrets"
-                )
+                require(not encryption.has_flag(machine, root), "its peer does not encrypt Secrets")
         else:
             agent_token = f"{theirs['token'].partition('::')[0]}::node:{theirs.get('agent-token')}"
             require(config.get("token") in (agent_token, theirs["token"]), "its token is not the cluster's")
-        return self.note(machine, cluster=peers[0]["id"], joined=False, waiting="")
+        self.world.note(machine, cluster=cluster["id"], joined=False, waiting="")
 
     def _found(self, machine: Json, snapshot: str | None) -> None:
         world, token = self.world, machine["config"].get("token", "")
-        files = self.root(machine) / "etc/sovereign/ca"
+        files = self.world.root(machine) / "etc/sovereign/ca"
         for role in ("server", "client"):
             require(keys.is_pair(files / f"{role}-ca"), f"its user-data lacks a {role} CA with its key")
         digest = hashlib.sha256((files / "server-ca.crt").read_bytes()).hexdigest()
@@ -227,20 +209,13 @@ class Machines:
         if stored := world.settings.get("snapshot_keys", {}).get(snapshot):
             record["encryption"] = stored
             if stored.get("key"):
-                encryption.set_flag(machine, self.root(machine))
+                encryption.set_flag(machine, self.world.root(machine))
         world.clusters.save(record, members=[machine["id"]], config=machine["config"])
-        self.note(machine, cluster=id, waiting="")
+        self.world.note(machine, cluster=id, waiting="")
 
     def _publish(self) -> None:
         """The sandbox's KUBECONFIG has a context for each cluster, named after its first server."""
         if self._published != (ids := sorted(self.clusters)):
             self._published = ids
-            configs = {self.clusters[id].record["name"]: self.clusters[id].admin() for id in ids}
-            sections = ("clusters", "users", "contexts")
-            merged = {key: [each[key][0] for each in configs.values()] for key in sections}
-            head = {
-                "apiVersion": "v1",
-                "kind": "Config",
-                "current-context": min(configs, key=len, default=""),
-            }
-            write(self.world.folder / "kubeconfig", json.dumps(head | merged))
+            admins = {self.clusters[id].record["name"]: self.clusters[id].admin() for id in ids}
+            write(self.world.folder / "kubeconfig", kubeconfig(admins))

@@ -10,39 +10,13 @@ from pathlib import Path
 import yaml
 
 from sovereign.live.kube.client import KubeClient, path
-from sovereign.sandbox import encryption
-from sovereign.sandbox.members import Members
+from sovereign.sandbox import assets, encryption
+from sovereign.sandbox.cluster import SandboxCluster
 from sovereign.sandbox.state import Faults, Json, matches, write
 
 SCRIPT_SECONDS = 60
 RESTART = "systemctl restart --no-block k3s"
-# One file under every name. k3s is dead while its files hold one of the texts in $BROKEN.
-SHIM = r"""#!/usr/bin/env bash
-has() { [[ $1 ]] && grep -qsF -- "$1" "$SOVEREIGN_ROOT/etc/rancher/k3s/$2"; }
-echo "${0##*/} $*" >>"$CALLS"
-keys=$SOVEREIGN_ROOT/$KEYS progress=$SOVEREIGN_ROOT/$PROGRESS
-refuse() { echo "level=fatal msg=\"secret-encrypt error: $1\"" >&2 && exit 1; }
-case "${0##*/} $*" in
-systemd-run*) while [[ $1 == --* ]]; do shift; done && exec setsid --wait "$@" ;;
-'systemctl show '*) if has "$BROKEN" config.yaml; then date +%N; else grep -cF "$RESTART" "$CALLS"; fi ;;
-journalctl*) echo "level=fatal msg=\"the sandbox's k3s rejects: $BROKEN\"" ;;
-'kubectl get --raw '*) echo '{"metadata":{"resourceVersion":"1"}}' ;;
-curl*) cat >/dev/null && echo 'grpc-status: 0' ;;
-kubectl*) has "$BROKEN" config.yaml || date +%N ;;
-'crictl images '*) echo '{"images": [{"repoDigests": ["docker.io/rancher/mirrored-pause@sha256:00"]}]}' ;;
-'crictl pull '*) ! has "$DEAD" registries.yaml || { echo "dial $DEAD: connection refused" >&2 && exit 1; } ;;
-'k3s secrets-encrypt enable')
-  [[ ! -e $keys ]] || refuse 'it is enabled'
-  mkdir -p "${keys%/*}" && echo '"identity"' >"$keys" ;;
-'k3s secrets-encrypt rotate-keys')
-  [[ -e $progress ]] || refuse 'k3s runs without the flag'
-  ! grep -q aescbc "$keys" || refuse 'invalid hash'
-  echo '"aescbc"' >"$keys"
-  [[ ! $CUT ]] || kill -9 $PPID
-  [[ $CUT ]] || echo reencrypt_finished >"$progress" ;;
-'k3s secrets-encrypt reencrypt --force') echo reencrypt_finished >"$progress" ;;
-esac
-"""
+SHIM = assets.script("node-commands")
 
 
 def prepare(
@@ -67,9 +41,9 @@ def prepare(
     }
 
 
-async def run(cluster: Members, api: KubeClient, machine: Json, job: Json) -> Json | None:
+async def run(cluster: SandboxCluster, api: KubeClient, machine: Json, job: Json) -> Json | None:
     """Returns the state of the pod's container when it has ended, or None if the pod cannot start."""
-    root, name = cluster.root(machine), job["metadata"]["name"]
+    root, name = cluster.world.root(machine), job["metadata"]["name"]
     in_secret = any("secret" in volume for volume in job["spec"]["template"]["spec"]["volumes"])
     holder = await api.get(path("v1", "secrets" if in_secret else "configmaps", "kube-system", name))
     if not holder or (in_secret and not encryption.can_read_secrets(cluster)):
@@ -88,7 +62,7 @@ async def run(cluster: Members, api: KubeClient, machine: Json, job: Json) -> Js
         output, _ = await asyncio.wait_for(pod.communicate(), SCRIPT_SECONDS)
         calls = Path(folder, "calls").read_text()
     restarts = calls.count(RESTART)
-    cluster.note(machine, config=yaml.safe_load((root / "etc/rancher/k3s/config.yaml").read_text()))
+    cluster.world.note(machine, config=yaml.safe_load((root / "etc/rancher/k3s/config.yaml").read_text()))
     cluster.restarts += restarts * (machine["role"] == "server")
     if "k3s etcd-snapshot save" in calls:
         cluster.snapshot()

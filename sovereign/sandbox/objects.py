@@ -1,14 +1,14 @@
 """How a simulated controller reads and writes its cluster's objects."""
 
-from sovereign.live.kube.client import ApiError, KubeClient, path_of
+from sovereign.live.kube.client import KubeClient, path_of
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, MERGE, manifest
-from sovereign.sandbox.members import Members
+from sovereign.sandbox.cluster import SandboxCluster
 from sovereign.sandbox.state import Json, matches
 
 
 class Objects:
-    def __init__(self, cluster: Members, api: KubeClient) -> None:
+    def __init__(self, cluster: SandboxCluster, api: KubeClient) -> None:
         self.cluster, self.api, self.world = cluster, api, cluster.world
         self._applied: dict[str, Json] = {}
 
@@ -36,11 +36,14 @@ class Objects:
 
     async def remove(self, item: Json) -> None:
         self._applied.pop(path_of(item), None)
-        try:
-            await self.api.request("DELETE", path_of(item), gracePeriodSeconds="0")
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        await self.api.delete(path_of(item), gracePeriodSeconds="0")
+
+    async def hold(self, item: Json, finalizer: str, held: bool) -> None:
+        """Adds the finalizer, or removes it."""
+        present = item["metadata"].get("finalizers", [])
+        wanted = [each for each in present if each != finalizer] + [finalizer] * held
+        if held != (finalizer in present):
+            await self.patch(item, {"metadata": {"finalizers": wanted}})
 
     async def report(self, live: Json, status: Json) -> None:
         if live["kind"] in ("DaemonSet", "Deployment"):

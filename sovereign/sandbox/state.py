@@ -126,6 +126,22 @@ class SandboxState:
         self.generation += 1
         self.wake.set()
 
+    def root(self, machine: Json) -> Path:
+        """The folder that stands for the machine's disk."""
+        return self.folder / "servers" / f"{machine['name']}.{machine['id']}"
+
+    def note(self, machine: Json, **changes: Any) -> None:
+        with self.lock:
+            if machine["id"] in self.machines and machine | changes != machine:
+                self.machines.save(machine, **changes)
+                self.changed()
+
+    def serving(self, cluster: Json) -> list[Json]:
+        """The running members of a cluster's etcd, as long as they are a majority."""
+        members = cluster.get("members", [])
+        running = [each for each in list(self.machines.values()) if each["id"] in members and each["on"]]
+        return running if 2 * len(running) > len(members) else []
+
     def set_faults(self, changes: Json) -> Json:
         before = asdict(self.faults)
         self.faults = replace(self.faults, **changes)

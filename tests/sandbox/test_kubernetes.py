@@ -17,12 +17,13 @@ from sovereign import tools
 from sovereign.sandbox import charts, keys, processes
 from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.client import wait_for
-from sovereign.sandbox.cluster import KEY, SandboxCluster
+from sovereign.sandbox.cluster import KEY, kubeconfig
 from sovereign.sandbox.controllers import HELM, Controllers
 from sovereign.sandbox.daemon import claim_range
 from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
 from sovereign.sandbox.providers.protocol import UNKNOWN, Servicer, packed, plain
 from sovereign.sandbox.state import RefusedError, SandboxState, write
+from sovereign.sandbox.supervisor import SupervisedCluster
 
 CA = {"isCaCertificate": True, "allowedUses": ["cert_signing"], "validityPeriodHours": 24}
 HOLD = '{"metadata": {"finalizers": ["example.org/hold"]}}'
@@ -44,9 +45,7 @@ def cluster(tmp_path_factory):
         world.machines.save(machine, public=world.new_address(), joined=False, removed=False, booted=True)
         record = {"id": "c", "name": "cp1", "snapshot": None, "members": ["1"], "config": {}}
         world.clusters.save(record, address=world.new_address())
-        cluster = SandboxCluster(
-            world, record, lambda _: world.folder, lambda each, **changes: each.update(changes), cloud=None
-        )
+        cluster = SupervisedCluster(world, record, cloud=None)
         try:
             settle(cluster)
             yield cluster
@@ -78,8 +77,8 @@ def powered_off(cluster):
 
 def connect(cluster, **config):
     provider = KubernetesStandIn(cluster.world)
-    kubeconfig = json.dumps(cluster.admin(cluster.machines()[0]["public"]))
-    provider.configure({"kubeconfig": kubeconfig, "upsertExistingObjects": "true", **config})
+    admin = kubeconfig({"cp1": cluster.admin(cluster.machines()[0]["public"])})
+    provider.configure({"kubeconfig": admin, "upsertExistingObjects": "true", **config})
     return provider
 
 

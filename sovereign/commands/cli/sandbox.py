@@ -35,9 +35,7 @@ def run(
 
     Pulumi, etcd and the API servers are real. Hetzner, k3s and the charts are simulated, and no pod runs.
     """
-    from sovereign.sandbox import Sandbox
-
-    sandbox = Sandbox(folder, owned=False, plugins=plugins).start()
+    sandbox = _sandbox(folder, plugins).start()
     if plugins:
         print(
             f"Real plugins: {', '.join(sandbox.plugins)}. Any other provider is simulated.", file=sys.stderr
@@ -52,17 +50,13 @@ def run(
 @app.command()
 def stop(folder: Dir = DEFAULT) -> None:
     """End the sandbox's processes. Its cloud and clusters come back with the next `sandbox run`."""
-    from sovereign.sandbox import Sandbox
-
-    Sandbox(folder).stop()
+    _sandbox(folder).stop()
 
 
 @app.command()
 def s3(folder: Dir = DEFAULT) -> None:
     """Start the sandbox's MinIO, and print its endpoint and keys as JSON."""
-    from sovereign.sandbox import Sandbox
-
-    endpoint, access_key, secret_key = Sandbox(folder, owned=False).start().s3()
+    endpoint, access_key, secret_key = _sandbox(folder).start().s3()
     print(json.dumps({"endpoint": endpoint, "accessKey": access_key, "secretKey": secret_key}, indent=2))
 
 
@@ -210,12 +204,16 @@ def _fault_value(name: str, default: object, values: list[str]) -> Any:
     raise InputError(f"{name} takes one number.\n  For example: sovereign sandbox fault {name} 20")
 
 
-def _existing(folder: Path) -> "Sandbox":
-    """A mistyped folder must not become a new, empty sandbox."""
+def _sandbox(folder: Path, plugins: Path | None = None) -> "Sandbox":
     from sovereign.sandbox import Sandbox
 
+    return Sandbox(folder, owned=False, plugins=plugins)
+
+
+def _existing(folder: Path) -> "Sandbox":
+    """A mistyped folder must not become a new, empty sandbox."""
     if not (folder / "records").is_dir():
         raise InputError(
             f"{folder} is not a sandbox.\n  Give --dir, or start one: sovereign sandbox run -- true"
         )
-    return Sandbox(folder, owned=False).start()
+    return _sandbox(folder).start()

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
@@ -19,7 +20,6 @@ from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
 from sovereign.sandbox.providers.protocol import StandIn, known, rule, secret
 from sovereign.sandbox.state import Json, RefusedError, require
 
-RETRY_SECONDS = (1, 2, 4, 8, 16)
 DELETE_SECONDS = 600
 IDENTITY = ("kind", "metadata.name", "metadata.namespace")
 
@@ -28,6 +28,11 @@ class StatusError(RefusedError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+# Only a missing namespace or kind is worth another try.
+_absent = retry_if_exception(lambda error: isinstance(error, StatusError) and error.status == 404)
+_outlast_absence = retry(retry=_absent, wait=wait_exponential(), stop=stop_after_attempt(6), reraise=True)
 
 
 @functools.cache
@@ -152,16 +157,8 @@ class KubernetesStandIn(StandIn):
             raise
 
     def create(self, kind: str, inputs: Json) -> tuple[str, Json]:
-        pauses = list(RETRY_SECONDS)
-        while True:
-            try:
-                live = self._create(kind, inputs)
-                return "/".join(filter(None, map(live["metadata"].get, ("namespace", "name")))), live
-            except StatusError as error:
-                # Only a missing namespace or kind is worth another try.
-                if error.status != 404 or not pauses:
-                    raise
-                time.sleep(pauses.pop(0))
+        live = _outlast_absence(self._create)(kind, inputs)
+        return "/".join(filter(None, map(live["metadata"].get, ("namespace", "name")))), live
 
     def update(self, kind: str, id: str, outputs: Json, inputs: Json, **query: str) -> Json:
         live = self._request("GET", self._url(inputs))

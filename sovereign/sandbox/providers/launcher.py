@@ -6,7 +6,6 @@ Behind that port is a stand-in, or a relay to a real plugin that the script has 
 import json
 import socketserver
 import threading
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,24 +14,19 @@ from typing import Any
 import grpc
 from pulumi.runtime.proto import provider_pb2
 
-from sovereign.sandbox.providers.protocol import JOURNALED, Servicer, StandIn, journaled
+from sovereign.sandbox import assets
+from sovereign.sandbox.providers.generated import RandomStandIn, TlsStandIn
+from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn
+from sovereign.sandbox.providers.kubernetes import KubernetesStandIn
+from sovereign.sandbox.providers.protocol import JOURNALED, Servicer, journaled, parsed
 from sovereign.sandbox.state import SandboxState, write
 
-SCRIPT = """#!/usr/bin/env bash
-exec 3<>/dev/tcp/127.0.0.1/{port} || exit
-real=0
-if [[ $SOVEREIGN_PLUGIN_{name} ]]; then
-  # Go sends all but loopback traffic to the proxy, and nothing listens there.
-  exec 4< <(HTTP_PROXY=http://127.0.0.1:1 HTTPS_PROXY=http://127.0.0.1:1 NO_PROXY= no_proxy= \\
-    exec "$SOVEREIGN_PLUGIN_{name}" "$@" 3<&-)
-  trap "kill $! 2>/dev/null" EXIT
-  read -r -t 120 real <&4 || exit
-fi
-echo "{name} $real $HCLOUD_TOKEN" >&3
-read -r port <&3 && echo "$port"
-# Lives as long as both the engine and the daemon do.
-while kill -0 "$PPID" 2>/dev/null; do read -r -t 1 <&3 || (($? > 128)) || exit; done
-"""
+STAND_INS = {
+    "hcloud": HcloudStandIn,
+    "kubernetes": KubernetesStandIn,
+    "tls": TlsStandIn,
+    "random": RandomStandIn,
+}
 UNLIMITED = ("grpc.max_receive_message_length", -1)
 
 
@@ -49,7 +43,7 @@ class Relay(grpc.GenericRpcHandler):  # type: ignore[misc]
         def relay(content: bytes, context: Any) -> Any:
             if (self.name, method) == ("hcloud", "Configure"):
                 content = self._confined(content)
-            request = method in JOURNALED and getattr(provider_pb2, f"{method}Request").FromString(content)
+            request = method in JOURNALED and parsed(method, content)
             with journaled(self.world, method, request) as entry:
                 try:
                     return call(content)
@@ -74,16 +68,16 @@ def sdk_version(name: str) -> str:
     return str(json.loads(Path(spec.origin).with_name("pulumi-plugin.json").read_text())["version"])
 
 
-def install(world: SandboxState, providers: Mapping[str, type[StandIn]]) -> None:
+def install(world: SandboxState) -> None:
     """Writes a script for each provider, and answers them from now on."""
-    versions = {name: sdk_version(name) for name in providers}
+    versions = {name: sdk_version(name) for name in STAND_INS}
     pool = ThreadPoolExecutor(512)
 
     class Launch(socketserver.StreamRequestHandler):
         def handle(self) -> None:
             name, real, token = self.rfile.readline().decode().rstrip("\n").split(" ", 2)
-            stand_in = Servicer(providers[name](world, token), versions[name])
-            handler = stand_in.handler() if real == "0" else Relay(world, name, real)
+            stand_in = Servicer(STAND_INS[name](world, token), versions[name])
+            handler = stand_in if real == "0" else Relay(world, name, real)
             server = grpc.server(pool, [handler], options=[("grpc.so_reuseport", 0), UNLIMITED])
             port = server.add_insecure_port("127.0.0.1:0")
             server.start()
@@ -98,8 +92,9 @@ def install(world: SandboxState, providers: Mapping[str, type[StandIn]]) -> None
     launches = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Launch)
     launches.socket.listen(128)
     launches.daemon_threads = True
+    port = str(launches.server_address[1])
     for name, version in versions.items():
         folder = world.folder / f"pulumi/plugins/resource-{name}-v{version}"
-        script = SCRIPT.format(port=launches.server_address[1], name=name)
+        script = assets.script("plugin").replace("@PORT@", port).replace("@NAME@", name)
         write(folder / f"pulumi-resource-{name}", script, 0o700)
     threading.Thread(target=launches.serve_forever, args=(60,), daemon=True).start()

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -138,6 +138,13 @@ def diff(old: Json, new: Json, replaces: list[str], delete_first: bool = False) 
     )
 
 
+def parsed(method: str, content: bytes) -> Any:
+    name = (
+        provider_pb2.DESCRIPTOR.services_by_name["ResourceProvider"].methods_by_name[method].input_type.name
+    )
+    return getattr(provider_pb2, name, empty_pb2.Empty).FromString(content)
+
+
 @contextmanager
 def journaled(world: SandboxState, method: str, request: Any) -> Iterator[Json]:
     """The journal's entry for a call, which is written when the call ends."""
@@ -154,7 +161,7 @@ def journaled(world: SandboxState, method: str, request: Any) -> Iterator[Json]:
             world.journal(method.lower(), **entry)
 
 
-class Servicer:
+class Servicer(grpc.GenericRpcHandler):  # type: ignore[misc]
     """The methods of the gRPC service. The engine copes with those that are missing."""
 
     def __init__(self, provider: StandIn, version: str) -> None:
@@ -212,26 +219,18 @@ class Servicer:
         result: Json = {"return": packed(self.provider.invoke(kind, plain(request.args)))}
         return provider_pb2.InvokeResponse(**result)
 
-    def handler(self) -> Any:
-        methods = provider_pb2.DESCRIPTOR.services_by_name["ResourceProvider"].methods
-        return grpc.method_handlers_generic_handler(
-            "pulumirpc.ResourceProvider",
-            {
-                method.name: grpc.unary_unary_rpc_method_handler(
-                    self._answer(method.name),
-                    getattr(provider_pb2, method.input_type.name, empty_pb2.Empty).FromString,
-                    lambda response: response.SerializeToString(),
-                )
-                for method in methods
-                if hasattr(self, method.name)
-            },
-        )
+    def service(self, details: Any) -> Any:
+        method = details.method.removeprefix("/pulumirpc.ResourceProvider/")
+        if not hasattr(self, method):
+            return None
 
-    def _answer(self, method: str) -> Callable[[Any, Any], Any]:
-        def answer(request: Any, context: Any) -> Any:
+        def answer(content: bytes, context: Any) -> Any:
+            request = parsed(method, content)
             with journaled(self.provider.world, method, request) as entry:
                 try:
-                    return getattr(self, method)(entry["type"].rpartition(":")[2], request)
+                    return getattr(self, method)(
+                        entry["type"].rpartition(":")[2], request
+                    ).SerializeToString()
                 except RefusedError as error:
                     entry["error"] = str(error)
                     if isinstance(error, UnfinishedError):
@@ -239,4 +238,4 @@ class Servicer:
                         context.set_trailing_metadata([("grpc-status-details-bin", details)])
                     context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
-        return answer
+        return grpc.unary_unary_rpc_method_handler(answer)
