@@ -166,13 +166,9 @@ class CloudController(Program):
         for id in sorted(present - targets):
             act("remove_target", type="server", server={"id": id})
         room = balancer["load_balancer_type"]["max_targets"] - len(present & targets)
+        private = setting("use-private-ip") == "true"
         for id in sorted(targets - present)[:room]:
-            act(
-                "add_target",
-                type="server",
-                server={"id": id},
-                use_private_ip=setting("use-private-ip") == "true",
-            )
+            act("add_target", type="server", server={"id": id}, use_private_ip=private)
         shown = [balancer["public_net"][family] for family in ("ipv4", "ipv6")]
         if setting("disable-private-ingress") != "true":
             shown += self.cloud.get("load_balancers", balancer["id"])["private_net"]
@@ -283,11 +279,8 @@ class Autoscaler(Program):
                 self._backoff[name] = cause
 
     def _create(self, group: Json) -> None:
-        own, size, location = (
-            self.config["nodeConfigs"][group["name"]],
-            group["instanceType"],
-            group["region"],
-        )
+        own = self.config["nodeConfigs"][group["name"]]
+        size, location = group["instanceType"], group["region"]
         network, firewall, key = map(self._named, ("network", "firewall", "ssh_key"))
         subnet = network and (own.get("subnetIPRange") or self.config.get("defaultSubnetIPRange"))
         starts = bool(network and not subnet)

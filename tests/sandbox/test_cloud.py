@@ -7,6 +7,7 @@ import pytest
 from sovereign.sandbox import hetzner
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import selects
+from sovereign.sandbox.providers.hcloud import own_calls
 from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn, resource_of, schemas
 from sovereign.sandbox.providers.protocol import UNKNOWN, UnfinishedError
 from sovereign.sandbox.state import RefusedError, SandboxState
@@ -250,6 +251,16 @@ def test_the_project_survives_a_restart(p, tmp_path):
     again = ProjectClient(hetzner.open_project(SandboxState(tmp_path)).handle)
     for kind in schemas():
         assert list(resource_of(kind, again).each()) == list(resource_of(kind, p.hcloud.api).each())
+
+
+def test_each_class_with_calls_of_its_own_serves_a_declared_resource(p):
+    written = {each for each in vars(own_calls).values() if isinstance(each, type)}
+    written = {each for each in written if each.__module__ == own_calls.__name__}
+    assert written <= {type(resource_of(kind, p.hcloud.api)) for kind in schemas()}
+
+
+def test_the_api_serves_the_collection_of_each_declared_resource(p):
+    assert {schema.path.partition("/")[0] for schema in schemas().values()} == p.api.collections.keys()
 
 
 def test_a_route_is_added_and_deleted(p):

@@ -7,8 +7,8 @@ import pytest
 
 from sovereign.sandbox import hetzner, migration
 from sovereign.sandbox.hetzner.client import ProjectClient
+from sovereign.sandbox.providers.hcloud.own_calls import ServerResource
 from sovereign.sandbox.providers.hcloud.provider import changed, resource_of, schemas
-from sovereign.sandbox.providers.hcloud.special import ServerResource
 from sovereign.sandbox.state import SandboxState, Table
 from tests.journeys.frozen import RELEASED
 

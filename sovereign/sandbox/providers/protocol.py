@@ -11,6 +11,7 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
+from sovereign.components import sdk
 from sovereign.sandbox.assets import table
 from sovereign.sandbox.state import Json, RefusedError, SandboxState
 
@@ -96,14 +97,7 @@ class StandIn:
 
 
 def plain(struct: Any) -> Json:
-    def number(text: str) -> float:
-        return int(float(text)) if float(text).is_integer() else float(text)
-
-    def opened(item: Json) -> Any:
-        return item["value"] if SECRET.items() <= item.items() else item
-
-    text = json.dumps(json_format.MessageToDict(struct))
-    return dict(json.loads(text, parse_float=number, object_hook=opened))
+    return dict(sdk.plain(json_format.MessageToDict(struct)))
 
 
 def packed(value: Json) -> Any:

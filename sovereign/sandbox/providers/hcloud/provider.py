@@ -10,7 +10,7 @@ from typing import Any
 from sovereign.sandbox.assets import table
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import ApiRefusedError, check_labels
-from sovereign.sandbox.providers.hcloud import special
+from sovereign.sandbox.providers.hcloud import own_calls
 from sovereign.sandbox.providers.hcloud.resource import (
     HcloudResource,
     NestedResource,
@@ -29,9 +29,10 @@ def schemas() -> dict[str, ResourceSchema]:
 
 
 def resource_of(kind: str, api: ProjectClient) -> HcloudResource:
+    """A class KINDResource in `own_calls` takes the place of the usual one."""
     schema = schemas()[kind]
     usual = NestedResource if schema.nested else HcloudResource
-    return getattr(special, f"{kind}Resource", usual)(schema, api)
+    return getattr(own_calls, f"{kind}Resource", usual)(schema, api)
 
 
 def validate(kind: str, inputs: Json) -> None:

@@ -1,6 +1,6 @@
 # The hcloud provider's resources. Each comes after the resources that it can refer to.
 # An entry is enough to create, read, list, rename, label, protect and delete a resource.
-# A resource for which the real provider makes further calls also has a class in special.py.
+# A resource for which the real provider makes further calls also has a class in own_calls.py.
 #
 # path         The collection in Hetzner's API.
 # named        False if the provider does not make up a missing name.
