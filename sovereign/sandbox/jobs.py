@@ -27,18 +27,11 @@ def prepare(
         write(folder / name, text)
     for program in ("systemd-run", "systemctl", "journalctl", "kubectl", "crictl", "k3s", "curl", "shutdown"):
         write(folder / "bin" / program, SHIM, 0o700)
-    return [sys.executable, "-I", str(folder / "on_node.py"), "start"], {
-        "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
-        "SOVEREIGN_ROOT": str(root),
-        "SOVEREIGN_POLL": "0.01",
-        "CALLS": str(folder / "calls"),
-        "RESTART": RESTART,
-        "BROKEN": "\n".join(faults.fatal_settings),
-        "DEAD": "\n".join(faults.dead_mirrors),
-        "KEYS": encryption.KEYS,
-        "PROGRESS": encryption.PROGRESS,
-        "CUT": "true" * faults.cut_encryption,
-    }
+    env = assets.settings("node-job-env", folder=folder, root=root)
+    env |= {"RESTART": RESTART, "KEYS": encryption.KEYS, "PROGRESS": encryption.PROGRESS}
+    env |= {"BROKEN": "\n".join(faults.fatal_settings), "DEAD": "\n".join(faults.dead_mirrors)}
+    env["CUT"] = "true" * faults.cut_encryption
+    return [sys.executable, "-I", str(folder / "on_node.py"), "start"], env
 
 
 async def run(cluster: SandboxCluster, api: KubeClient, machine: Json, job: Json) -> Json | None:

@@ -29,6 +29,13 @@ cluster-script-env:
   SOVEREIGN_ROOT: "{root}"
   SOVEREIGN_POLL: "0.5"
 
+# The script of a node Job. `folder` holds its files, and the shims that list their calls in `calls`.
+node-job-env:
+  PATH: "{folder}/bin:/usr/bin:/bin"
+  SOVEREIGN_ROOT: "{root}"
+  SOVEREIGN_POLL: "0.01"
+  CALLS: "{folder}/calls"
+
 # A restore from a snapshot takes these flags too.
 etcd-member: &member
   data-dir: "{folder}/etcd"
