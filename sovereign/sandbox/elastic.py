@@ -16,9 +16,8 @@ import yaml
 from sovereign.live.kube.client import path
 from sovereign.sandbox import charts
 from sovereign.sandbox.charts import manifest
-from sovereign.sandbox.hetzner.server import TOKEN_LENGTH
 from sovereign.sandbox.objects import Objects
-from sovereign.sandbox.state import Json, RefusedError, matches, require
+from sovereign.sandbox.state import Json, RefusedError, require
 
 CLEANUP = "service.kubernetes.io/load-balancer-cleanup"
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -52,8 +51,7 @@ class Program:
         if running := deployment["spec"]["replicas"]:
             try:
                 await self.start()
-                token = self.env.get("HCLOUD_TOKEN", "")
-                valid = len(token) == TOKEN_LENGTH and not matches(self.world.faults.revoked_tokens, token)
+                valid = self.world.accepts(self.env.get("HCLOUD_TOKEN", ""))
                 require(valid, "unable to authenticate (unauthorized)")
             except RefusedError as error:
                 print(f"{self.kube.cluster.record['name']}: {self.chart} exits: {error}", flush=True)
@@ -122,8 +120,7 @@ class CloudController(Program):
         selector = [f"{SERVICE_UID}={metadata['uid']}"]
         balancer = next(self.cloud.all("load_balancers", label_selector=selector), {})
         if wanted:
-            if CLEANUP not in finalizers:
-                await self.kube.patch(service, {"metadata": {"finalizers": [*finalizers, CLEANUP]}})
+            await self.kube.hold(service, CLEANUP, True)
             ingress = self._ensure(service, balancer, targets)
         elif balancer and not balancer["protection"]["delete"]:
             self.cloud.send("DELETE", f"/load_balancers/{balancer['id']}")
@@ -131,8 +128,7 @@ class CloudController(Program):
         if service["status"]["loadBalancer"].get("ingress") != ingress:
             await self.kube.patch(service, {"status": {"loadBalancer": {"ingress": ingress}}}, "/status")
         if not wanted:
-            others = [each for each in finalizers if each != CLEANUP]
-            await self.kube.patch(service, {"metadata": {"finalizers": others}})
+            await self.kube.hold(service, CLEANUP, False)
 
     def _ensure(self, service: Json, balancer: Json, targets: set[int]) -> list[Json]:
         """Returns the addresses for the Service's status."""
@@ -170,13 +166,9 @@ class CloudController(Program):
         for id in sorted(present - targets):
             act("remove_target", type="server", server={"id": id})
         room = balancer["load_balancer_type"]["max_targets"] - len(present & targets)
+        private = setting("use-private-ip") == "true"
         for id in sorted(targets - present)[:room]:
-            act(
-                "add_target",
-                type="server",
-                server={"id": id},
-                use_private_ip=setting("use-private-ip") == "true",
-            )
+            act("add_target", type="server", server={"id": id}, use_private_ip=private)
         shown = [balancer["public_net"][family] for family in ("ipv4", "ipv6")]
         if setting("disable-private-ingress") != "true":
             shown += self.cloud.get("load_balancers", balancer["id"])["private_net"]
@@ -287,11 +279,8 @@ class Autoscaler(Program):
                 self._backoff[name] = cause
 
     def _create(self, group: Json) -> None:
-        own, size, location = (
-            self.config["nodeConfigs"][group["name"]],
-            group["instanceType"],
-            group["region"],
-        )
+        own = self.config["nodeConfigs"][group["name"]]
+        size, location = group["instanceType"], group["region"]
         network, firewall, key = map(self._named, ("network", "firewall", "ssh_key"))
         subnet = network and (own.get("subnetIPRange") or self.config.get("defaultSubnetIPRange"))
         starts = bool(network and not subnet)
@@ -333,7 +322,7 @@ class Autoscaler(Program):
             raise RefusedError(f"failed to start server {server['name']} error: {error}") from None
 
     def _delete(self, server: Json) -> None:
-        self.cloud.wait(self.cloud.send("DELETE", f"/servers/{server['id']}"))
+        self.cloud.delete("servers", server["id"])
         self.journal("delete", "Server", server["name"])
 
     def _status(self, nodes: list[Json]) -> Json:

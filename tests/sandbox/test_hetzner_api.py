@@ -9,8 +9,8 @@ from hcloud.actions import ActionFailedException
 from hcloud.zones import ZoneRecord
 
 from sovereign.sandbox.client import TOKEN
-from sovereign.sandbox.hcloud.provider import Hcloud
 from sovereign.sandbox.hetzner.server import HOURLY_LIMIT
+from sovereign.sandbox.providers.hcloud.provider import HcloudStandIn
 from sovereign.sandbox.state import RefusedError
 from tests.sandbox import openapi
 from tests.sandbox.support import create
@@ -79,6 +79,18 @@ def test_a_throttled_route_is_refused_and_the_others_answer(api):
     assert [raw(api, "GET", path).status_code for path in ("/servers", "/networks")] == [429, 200]
 
 
+@pytest.mark.parametrize(
+    ("fault", "status", "code"),
+    [("maintenance_requests", 503, "maintenance"), ("throttled_requests", 429, "rate_limit_exceeded")],
+)
+def test_the_next_requests_are_turned_away_and_change_nothing(api, fault, status, code):
+    api.world.set_faults({fault: 2})
+    answers = [raw(api, "POST", "/firewalls", json={"name": "f"}) for _ in range(3)]
+    assert [each.status_code for each in answers] == [status, status, 201]
+    assert answers[0].json()["error"]["code"] == code
+    assert getattr(api.world.faults, fault) == 0
+
+
 def test_the_rate_limit_counts_down_and_then_refuses(api):
     left = [int(raw(api, "GET", "/servers").headers["RateLimit-Remaining"]) for _ in range(30)]
     assert left[-1] < left[0] < HOURLY_LIMIT
@@ -92,7 +104,7 @@ def test_the_rate_limit_counts_down_and_then_refuses(api):
     [
         ("GET /servers", {"token": "short"}, 401, "unauthorized"),
         ("GET /servers/1", {}, 404, "not_found"),
-        ("GET /floating_ips", {}, 404, "not_found"),
+        ("GET /teapots", {}, 404, "not_found"),
         ("POST /servers", {"content": "{"}, 400, "json_error"),
         ("POST /servers", {"json": {"name": "b"}}, 422, "invalid_input"),
         ("POST /servers", {"json": {"name": "a"}}, 409, "uniqueness_error"),
@@ -107,7 +119,7 @@ def test_errors_have_hetzners_status_and_code(api, request_line, options, status
 
 def test_the_stand_in_takes_a_revoked_token_and_fails_at_its_first_call(api):
     api.world.set_faults({"revoked_tokens": [TOKEN]})
-    provider = Hcloud(api.world, TOKEN)
+    provider = HcloudStandIn(api.world, TOKEN)
     provider.configure({})
     with pytest.raises(RefusedError, match=r"unable to authenticate \(unauthorized\)"):
         provider.invoke("getServers", {})

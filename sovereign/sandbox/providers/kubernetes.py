@@ -12,37 +12,27 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import yaml
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
 from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
-from sovereign.sandbox.plugin import Provider, known, secret
+from sovereign.sandbox.providers.protocol import StandIn, known, rule, secret
 from sovereign.sandbox.state import Json, RefusedError, require
 
-RETRY_SECONDS = (1, 2, 4, 8, 16)
 DELETE_SECONDS = 600
-# `skipAwait` ends the wait for a deletion for these kinds only.
-NOT_AWAITED = ("Namespace", "Pod", "ReplicationController", "DaemonSet", "Deployment", "StatefulSet", "Job")
-# An update takes over the fields of the managers whose names start like this.
-TAKEN_OVER = {"Apply": ("kubectl",), "Update": ("kubectl", "before-first-apply", "pulumi-kubernetes")}
 IDENTITY = ("kind", "metadata.name", "metadata.namespace")
-IMMUTABLE = {
-    "ConfigMap": "data binaryData",
-    "Secret": "type data stringData",
-    "StorageClass": "provisioner parameters reclaimPolicy volumeBindingMode",
-    "DaemonSet": "spec.selector",
-    "Deployment": "spec.selector",
-    "Job": "spec.selector spec.template",
-    "RoleBinding": "roleRef",
-    "ClusterRoleBinding": "roleRef",
-}
-MUTABLE_BY = {"ConfigMap": "enableConfigMapMutable", "Secret": "enableSecretMutable"}
 
 
 class StatusError(RefusedError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
         self.status = status
+
+
+# Only a missing namespace or kind is worth another try.
+_absent = retry_if_exception(lambda error: isinstance(error, StatusError) and error.status == 404)
+_outlast_absence = retry(retry=_absent, wait=wait_exponential(), stop=stop_after_attempt(6), reraise=True)
 
 
 @functools.cache
@@ -104,7 +94,7 @@ def checkpoint(inputs: Json, live: Json, manager: str) -> Json:
     return sealed(live) | notes
 
 
-class Kubernetes(Provider):
+class KubernetesStandIn(StandIn):
     config: Json
 
     def configure(self, config: Json) -> None:
@@ -142,8 +132,8 @@ class Kubernetes(Provider):
         return dict(as_live(normalized(old), merge(home, outputs)))
 
     def replaces(self, kind: str, outputs: Json, old: Json, new: Json) -> list[str]:
-        fixed = IMMUTABLE.get(kind, "").split()
-        if self.enabled(MUTABLE_BY.get(kind, "")) and not old.get("immutable"):
+        fixed = rule("kubernetes", "immutable").get(kind, [])
+        if self.enabled(rule("kubernetes", "mutable_by").get(kind, "")) and not old.get("immutable"):
             fixed = [path for path in fixed if path == "type"]
         changed = [path for path in (*IDENTITY, *fixed) if dig(old, path) != dig(new, path)]
         return sorted({path.split(".")[0] for path in changed})
@@ -167,16 +157,8 @@ class Kubernetes(Provider):
             raise
 
     def create(self, kind: str, inputs: Json) -> tuple[str, Json]:
-        pauses = list(RETRY_SECONDS)
-        while True:
-            try:
-                live = self._create(kind, inputs)
-                return "/".join(filter(None, map(live["metadata"].get, ("namespace", "name")))), live
-            except StatusError as error:
-                # Only a missing namespace or kind is worth another try.
-                if error.status != 404 or not pauses:
-                    raise
-                time.sleep(pauses.pop(0))
+        live = _outlast_absence(self._create)(kind, inputs)
+        return "/".join(filter(None, map(live["metadata"].get, ("namespace", "name")))), live
 
     def update(self, kind: str, id: str, outputs: Json, inputs: Json, **query: str) -> Json:
         live = self._request("GET", self._url(inputs))
@@ -196,7 +178,7 @@ class Kubernetes(Provider):
             inputs = self.last_seen(kind, live, inputs, inputs)
         return checkpoint(inputs, live, outputs.get("__fieldManager", "")), sealed(inputs)
 
-    def delete_within(self, kind: str, id: str, outputs: Json, seconds: float) -> None:
+    def delete(self, kind: str, id: str, outputs: Json, seconds: float = 0) -> None:
         if self.unreachable and self.enabled("deleteUnreachable"):
             return
         if kind.endswith("Patch"):
@@ -208,7 +190,7 @@ class Kubernetes(Provider):
         policy = option(inputs, "deletionPropagationPolicy").title()
         policy = policy if policy in ("Orphan", "Background") else "Foreground"
         self._unless_absent("DELETE", outputs, propagationPolicy=policy)
-        if option(inputs, "skipAwait") == "true" and kind in NOT_AWAITED:
+        if option(inputs, "skipAwait") == "true" and kind in rule("kubernetes", "not_awaited"):
             return
         start, annotated = time.monotonic(), option(inputs, "timeoutSeconds")
         seconds = seconds or (int(annotated) if annotated.isdecimal() else DELETE_SECONDS)
@@ -236,7 +218,8 @@ class Kubernetes(Provider):
         """Makes kubectl's fields the manager's own, so that its next apply drops those it does not set."""
         entries = live["metadata"].get("managedFields", [])
         whole = [entry for entry in entries if "subresource" not in entry]
-        if taken := [each for each in whole if each["manager"].startswith(TAKEN_OVER[each["operation"]])]:
+        starts = rule("kubernetes", "taken_over")
+        if taken := [each for each in whole if each["manager"].startswith(tuple(starts[each["operation"]]))]:
             taken += [each for each in whole if (each["manager"], each["operation"]) == (manager, "Apply")]
             ours = functools.reduce(merge, taken) | {"manager": manager, "operation": "Apply"}
             change = {"metadata": {"managedFields": [*(e for e in entries if e not in taken), ours]}}

@@ -3,8 +3,7 @@
 import re
 from ipaddress import IPv4Address, IPv4Network, ip_network
 
-from sovereign.sandbox.hetzner import catalog
-from sovereign.sandbox.hetzner.project import Collection, Project, need, selects
+from sovereign.sandbox.hetzner.project import Collection, SandboxProject, catalog, need, selects
 from sovereign.sandbox.state import Json
 
 PRIVATE = [IPv4Network(cidr) for cidr in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
@@ -12,7 +11,7 @@ MEMBERS = ("servers", "load_balancers")
 LIMIT = "resource_limit_exceeded"
 
 
-def leases(project: Project, network: Json, *paths: str) -> list[tuple[Json, str]]:
+def leases(project: SandboxProject, network: Json, *paths: str) -> list[tuple[Json, str]]:
     """Each member of the network, with its address."""
     members = ((member, lease) for member in project.all(*paths) for lease in member["private_net"])
     return [(member, lease["ip"]) for member, lease in members if lease["network"] == network["id"]]
@@ -49,6 +48,7 @@ class Attachable(Collection):
 
 class Networks(Collection):
     kind, protections, busy = "network", ("delete",), "conflict"
+    editable = ("expose_routes_to_vswitch",)
 
     def fill(self, record: Json, body: Json) -> Json:
         cidr = IPv4Network(body["ip_range"])
@@ -71,7 +71,7 @@ class Networks(Collection):
         cidr, whole = IPv4Network(body["ip_range"]), IPv4Network(record["ip_range"])
         zone = body["network_zone"]
         need(body["type"] == "cloud", "a subnet's type must be cloud")
-        need(zone in catalog.ZONES.values(), f"unknown network zone {zone}")
+        need(zone in (each["network_zone"] for each in catalog("locations")), f"unknown network zone {zone}")
         need(cidr.subnet_of(whole) and cidr.prefixlen <= 30, f"{cidr} does not fit {whole}")
         need(len(record["subnets"]) < 50, "more than 50 subnets in a network", LIMIT)
         for other in record["subnets"]:
@@ -108,12 +108,12 @@ def reaches(target: Json, server: Json) -> bool:
     return bool(target.get("server", {}).get("id") == server["id"])
 
 
-def reached(project: Project, target: Json) -> list[Json]:
+def reached(project: SandboxProject, target: Json) -> list[Json]:
     servers = (server for server in project.all("servers") if reaches(target, server))
     return [{"type": "server", "server": {"id": server["id"]}} for server in servers]
 
 
-def firewalls_of(project: Project, server: Json) -> list[int]:
+def firewalls_of(project: SandboxProject, server: Json) -> list[int]:
     walls = project.all("firewalls")
     return [wall["id"] for wall in walls if any(reaches(target, server) for target in wall["applied_to"])]
 
@@ -123,7 +123,7 @@ def bare(target: Json) -> Json:
     return {"type": target["type"], target["type"]: target[target["type"]]}
 
 
-def new_target(project: Project, body: Json) -> Json:
+def new_target(project: SandboxProject, body: Json) -> Json:
     """A target is checked before it is stored, since a bad selector would break each later read."""
     target = bare(body)
     if "server" in target:
@@ -169,8 +169,8 @@ class Firewalls(Collection):
         targets = [new_target(self.project, target) for target in body.get("apply_to") or ()]
         for target in targets:
             need(target not in record["applied_to"], "already applied", "firewall_already_applied")
-            holders = [ip["assignee_id"] for ip in self.project.all("primary_ips")]
-            public = "server" not in target or target["server"]["id"] in holders
+            ips = self.project["primary_ips"]
+            public = "server" not in target or ips.where("assignee_id", target["server"]["id"])
             need(public, "a firewall needs a public interface", "private_net_only_server")
             for server in (each for each in self.project.all("servers") if reaches(target, each)):
                 walls = {record["id"], *firewalls_of(self.project, server)}

@@ -1,36 +1,20 @@
-"""Requests to Hetzner's API, and the waits for its actions."""
+"""How the hcloud stand-in and the simulated controllers call the API, and wait for its actions."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import hcloud
 
-from sovereign.sandbox.hetzner.project import ApiError
+from sovereign.sandbox.hetzner.project import ApiRefusedError
 from sovereign.sandbox.state import Json
 
 FIRST_POLL_SECONDS = 0.5
 
 
-def snake(name: str) -> str:
-    return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
-
-
-def camel(name: str) -> str:
-    return re.sub("_(.)", lambda letter: letter[1].upper(), name)
-
-
-def renamed(value: Any, case: Callable[[str], str]) -> Any:
-    """With every key in the other case. The keys of labels are data, and stay."""
-    if isinstance(value, dict):
-        return {case(k): v if k == "labels" else renamed(v, case) for k, v in value.items() if v is not None}
-    return [renamed(item, case) for item in value] if isinstance(value, list) else value
-
-
-class Client:
+class ProjectClient:
     def __init__(self, send: Callable[..., Any]) -> None:
-        """`send` is `Project.handle`, or takes the same arguments."""
+        """`send` is `SandboxProject.handle`, or takes the same arguments."""
         self.send = send
 
     @classmethod
@@ -42,7 +26,7 @@ class Client:
             try:
                 return library.request(method, path, json=body, params=query)
             except hcloud.APIException as error:
-                raise ApiError(str(error.code), error.message) from None
+                raise ApiRefusedError(str(error.code), error.message) from None
 
         return cls(send)
 
@@ -50,7 +34,7 @@ class Client:
         """Empty when it does not exist."""
         try:
             return dict(self.send("GET", f"/{path}/{id}")[path.rpartition("/")[2][:-1]])
-        except ApiError as error:
+        except ApiRefusedError as error:
             if error.code != "not_found":
                 raise
             return {}
@@ -60,7 +44,7 @@ class Client:
         by_id = self.find(path, reference) if str(reference).isdigit() else {}
         if found := by_id or next(self.all(path, name=[str(reference)], **query), {}):
             return found
-        raise ApiError("not_found", f"{path[:-1].replace('_', ' ')} {reference} not found")
+        raise ApiRefusedError("not_found", f"{path[:-1].replace('_', ' ')} {reference} not found")
 
     def all(self, path: str, **query: list[str]) -> Iterator[Json]:
         page = 1
@@ -68,6 +52,9 @@ class Client:
             response = self.send("GET", f"/{path}", page=[str(page)], per_page=["50"], **query)
             yield from response[path.rpartition("/")[2]]
             page = response["meta"]["pagination"]["next_page"]
+
+    def delete(self, path: str, id: object) -> None:
+        self.wait(self.send("DELETE", f"/{path}/{id}"))
 
     def act(self, path: str, id: object, verb: str, /, **body: Any) -> None:
         self.wait(self.send("POST", f"/{path}/{id}/actions/{verb}", body or None))
@@ -85,4 +72,6 @@ class Client:
                 pause *= 2
                 action = self.send("GET", "/actions", id=[str(action["id"])])["actions"][0]
             if action["error"]:
-                raise ApiError(action["error"]["code"], f"{action['command']}: {action['error']['message']}")
+                raise ApiRefusedError(
+                    action["error"]["code"], f"{action['command']}: {action['error']['message']}"
+                )

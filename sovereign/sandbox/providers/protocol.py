@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,8 @@ from google.protobuf import empty_pb2, json_format, struct_pb2
 from google.rpc import status_pb2
 from pulumi.runtime.proto import plugin_pb2, provider_pb2
 
+from sovereign.components import sdk
+from sovereign.sandbox.assets import table
 from sovereign.sandbox.state import Json, RefusedError, SandboxState
 
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -20,6 +22,10 @@ JOURNALED = ("Create", "Update", "Delete", "Read", "Invoke")
 
 def secret(value: object) -> Json:
     return {**SECRET, "value": value}
+
+
+def rule(provider: str, name: str) -> Any:
+    return table("providers/rules")[provider][name]
 
 
 def known(value: object) -> bool:
@@ -40,7 +46,7 @@ class UnfinishedError(RefusedError):
         )
 
 
-class Provider:
+class StandIn:
     """One configured instance of a provider, on plain values.
 
     It does not accept secrets, so the engine unwraps them, and marks the outputs of the same name again.
@@ -83,26 +89,15 @@ class Provider:
         """Outputs and inputs, unless the resource is gone."""
         return outputs, inputs
 
-    def delete(self, kind: str, id: str, outputs: Json) -> None:
-        pass
-
-    def delete_within(self, kind: str, id: str, outputs: Json, seconds: float) -> None:
+    def delete(self, kind: str, id: str, outputs: Json, seconds: float = 0) -> None:
         """`seconds` is the resource's custom timeout, or 0 if it has none."""
-        self.delete(kind, id, outputs)
 
     def invoke(self, function: str, arguments: Json) -> Json:
         raise RefusedError(f"the sandbox has no function {function}")
 
 
 def plain(struct: Any) -> Json:
-    def number(text: str) -> float:
-        return int(float(text)) if float(text).is_integer() else float(text)
-
-    def opened(item: Json) -> Any:
-        return item["value"] if SECRET.items() <= item.items() else item
-
-    text = json.dumps(json_format.MessageToDict(struct))
-    return dict(json.loads(text, parse_float=number, object_hook=opened))
+    return dict(sdk.plain(json_format.MessageToDict(struct)))
 
 
 def packed(value: Json) -> Any:
@@ -137,6 +132,13 @@ def diff(old: Json, new: Json, replaces: list[str], delete_first: bool = False) 
     )
 
 
+def parsed(method: str, content: bytes) -> Any:
+    name = (
+        provider_pb2.DESCRIPTOR.services_by_name["ResourceProvider"].methods_by_name[method].input_type.name
+    )
+    return getattr(provider_pb2, name, empty_pb2.Empty).FromString(content)
+
+
 @contextmanager
 def journaled(world: SandboxState, method: str, request: Any) -> Iterator[Json]:
     """The journal's entry for a call, which is written when the call ends."""
@@ -153,10 +155,10 @@ def journaled(world: SandboxState, method: str, request: Any) -> Iterator[Json]:
             world.journal(method.lower(), **entry)
 
 
-class Servicer:
+class Servicer(grpc.GenericRpcHandler):  # type: ignore[misc]
     """The methods of the gRPC service. The engine copes with those that are missing."""
 
-    def __init__(self, provider: Provider, version: str) -> None:
+    def __init__(self, provider: StandIn, version: str) -> None:
         self.provider = provider
         self.version = version
 
@@ -204,33 +206,25 @@ class Servicer:
         return provider_pb2.ReadResponse(id=request.id, properties=packed(found[0]), inputs=packed(found[1]))
 
     def Delete(self, kind: str, request: Any) -> Any:
-        self.provider.delete_within(kind, request.id, plain(request.properties), request.timeout)
+        self.provider.delete(kind, request.id, plain(request.properties), request.timeout)
         return empty_pb2.Empty()
 
     def Invoke(self, kind: str, request: Any) -> Any:
         result: Json = {"return": packed(self.provider.invoke(kind, plain(request.args)))}
         return provider_pb2.InvokeResponse(**result)
 
-    def handler(self) -> Any:
-        methods = provider_pb2.DESCRIPTOR.services_by_name["ResourceProvider"].methods
-        return grpc.method_handlers_generic_handler(
-            "pulumirpc.ResourceProvider",
-            {
-                method.name: grpc.unary_unary_rpc_method_handler(
-                    self._answer(method.name),
-                    getattr(provider_pb2, method.input_type.name, empty_pb2.Empty).FromString,
-                    lambda response: response.SerializeToString(),
-                )
-                for method in methods
-                if hasattr(self, method.name)
-            },
-        )
+    def service(self, details: Any) -> Any:
+        method = details.method.removeprefix("/pulumirpc.ResourceProvider/")
+        if not hasattr(self, method):
+            return None
 
-    def _answer(self, method: str) -> Callable[[Any, Any], Any]:
-        def answer(request: Any, context: Any) -> Any:
+        def answer(content: bytes, context: Any) -> Any:
+            request = parsed(method, content)
             with journaled(self.provider.world, method, request) as entry:
                 try:
-                    return getattr(self, method)(entry["type"].rpartition(":")[2], request)
+                    return getattr(self, method)(
+                        entry["type"].rpartition(":")[2], request
+                    ).SerializeToString()
                 except RefusedError as error:
                     entry["error"] = str(error)
                     if isinstance(error, UnfinishedError):
@@ -238,4 +232,4 @@ class Servicer:
                         context.set_trailing_metadata([("grpc-status-details-bin", details)])
                     context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
-        return answer
+        return grpc.unary_unary_rpc_method_handler(answer)
