@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 KUBERNETES_VALIDATE := 1.37.0
 
-.PHONY: install demo test test-full conformance lint docs bench lock schemas
+.PHONY: install demo test test-full conformance lint reference bench lock schemas
 
 install: $(READY)
 
@@ -39,6 +39,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks
+
+# Writes the manual's tables of settings, and the JSON Schema of stack files.
+reference: $(READY)
+	$(BIN)/python scripts/reference.py
 
 # Renews the schemas of Kubernetes that `sovereign check` ships.
 schemas: $(READY)

@@ -62,8 +62,7 @@ def _check_repository(plan: Plan, stored: Deployment | None) -> None:
         return
     from sovereign import fluxcheck
 
-    file = project.project_file(Path.cwd())
-    checkout = (file.parent if file else Path.cwd()) / Path(git.checkout).expanduser()
+    checkout = project.resolved(Path.cwd(), git.checkout)
     # The plan holds the real values of secret variables here, so the check tries them too.
     groups = fluxcheck.check_plan(
         loading.following(plan, records(stored or {})), checkout, git.check_ignore

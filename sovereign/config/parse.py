@@ -12,8 +12,8 @@ from pydantic_core import ErrorDetails
 from sovereign.config.fields import matches, settings, spell
 from sovereign.config.models import RegionStackConfig, SovereignConfig
 from sovereign.config.secret import Secret
-from sovereign.config.tables import key_path, table
-from sovereign.config.tree import transform
+from sovereign.config.tree import key_path, transform
+from sovereign.data import table
 from sovereign.errors import KeyPath, Problem
 
 M = TypeVar("M", bound=BaseModel)

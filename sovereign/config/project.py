@@ -26,6 +26,11 @@ def name(start: Path) -> str | None:
     return load(project).get("name") if (project := project_file(start)) else None
 
 
+def resolved(start: Path, path: str | Path) -> Path:
+    """A path from a stack file. It is relative to the project, or to `start` outside any project."""
+    return (project.parent if (project := project_file(start)) else start) / Path(path).expanduser()
+
+
 def stack_folder(project: Path) -> Path:
     """Where the stack files of this project file are."""
     return project.parent / str(load(project).get("stackConfigDir") or "")

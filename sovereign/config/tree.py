@@ -36,3 +36,8 @@ def transform(value: Any, change: Callable[[KeyPath, Any], Any], path: KeyPath =
     if isinstance(value, list):
         return [transform(item, change, (*path, index)) for index, item in enumerate(value)]
     return change(path, value)
+
+
+def key_path(dotted: str) -> tuple[str, ...]:
+    """A table writes a path with dots, as in `ipam.mode`."""
+    return tuple(dotted.split("."))

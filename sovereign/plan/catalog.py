@@ -6,7 +6,7 @@ Its offer changes, so a size that is not listed is only a warning.
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from sovereign.config.tables import table
+from sovereign.data import table
 
 Arch = Literal["x86", "arm"]
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sovereign.config.tables import key_path, table
-from sovereign.config.tree import leaves
+from sovereign.config.tree import key_path, leaves
 from sovereign.config.types import text
+from sovereign.data import table
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan import defaults, k3s_flags, spelling
 from sovereign.plan.followups import DependentProblem

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from sovereign.config.tables import key_path, table
-from sovereign.config.tree import leaves
+from sovereign.config.tree import key_path, leaves
+from sovereign.data import table
 from sovereign.errors import Edit, Problem
 from sovereign.plan import k3s_flags, spelling
 from sovereign.plan.followups import DependentProblem

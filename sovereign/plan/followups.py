@@ -7,7 +7,8 @@ A check that reads this default can find a problem that the operator's file does
 from collections.abc import Iterable, Sequence
 
 from sovereign.config.fields import matches
-from sovereign.config.tables import key_path, table
+from sovereign.config.tree import key_path
+from sovereign.data import table
 from sovereign.errors import KeyPath, Problem
 
 

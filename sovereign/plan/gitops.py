@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from sovereign.config import Secret
 from sovereign.config.gitops import KIT, GitOpsConfig
-from sovereign.config.tables import table
 from sovereign.config.types import camel
+from sovereign.data import table
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan import secrets, variables
 from sovereign.plan.followups import DependentProblem

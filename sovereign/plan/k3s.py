@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from sovereign import pins
-from sovereign.config.tables import table
 from sovereign.config.types import DNS_NAME, LABEL_KEY, LABEL_TEXT, camel
+from sovereign.data import table
 from sovereign.errors import Edit, Problem
 from sovereign.plan import k3s_flags, labels, spelling
 from sovereign.plan.followups import DependentProblem

@@ -5,8 +5,8 @@ from functools import cache
 from typing import NamedTuple
 
 from sovereign.config import SovereignConfig
-from sovereign.config.tables import table
 from sovereign.config.types import text
+from sovereign.data import table
 from sovereign.errors import KeyPath
 
 TABLE = "plan/k3s_flags"

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from sovereign.config.tables import table
+from sovereign.data import table
 from sovereign.errors import KeyPath, Problem
 
 

@@ -1,18 +1,15 @@
 """The tables and shell scripts that lie beside the sandbox's code."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
+from sovereign import data
 
 FOLDER = Path(__file__).parent
 
 
-@cache
 def table(name: str) -> Any:
-    """Every caller gets the same object, and must not change it."""
-    return yaml.load((FOLDER / f"{name}.yaml").read_text(encoding="utf-8"), yaml.CSafeLoader)
+    return data.table(f"sandbox/{name}")
 
 
 def script(name: str) -> str:

@@ -4,8 +4,9 @@ import jsonschema
 import pytest
 import yaml
 
+from scripts import reference
 from sovereign import plan
-from sovereign.config import RegionStackConfig, SovereignConfig, fields, reference, schema, stackfile
+from sovereign.config import RegionStackConfig, SovereignConfig, fields, schema, stackfile
 from sovereign.config.regions import MAX_MESH_ID, MAX_REGIONS, MAX_SERVERS_PER_ZONE
 from sovereign.plan import firewall, mesh, servers, variables
 from sovereign.render import size
@@ -24,7 +25,7 @@ def accepts():
 
 def test_the_committed_page_and_schema_are_current():
     stale = [file.name for file, text in reference.current(ROOT / "docs").items() if file.read_text() != text]
-    assert not stale, "Run: python -m sovereign.config.reference"
+    assert not stale, "Run: make reference"
 
 
 def test_every_setting_has_a_meaning():

@@ -85,8 +85,9 @@ def test_a_warning_is_listed_and_exits_0(tmp_path):
     assert summary == "1 Kustomization, 1 object: 0 errors, 1 warning, 0 unknown"
 
 
-def test_the_stack_file_gives_the_checkout_and_the_silenced_rules(tmp_path):
-    write(tmp_path, {"Pulumi.yaml": "", "stacks/README": "", "fleet/kit/a.yaml": [ingress(), namespace()]})
+@pytest.mark.parametrize("project", ["Pulumi.yaml", "Pulumi.yml"])
+def test_the_stack_file_gives_the_checkout_and_the_silenced_rules(tmp_path, project):
+    write(tmp_path, {project: "", "stacks/README": "", "fleet/kit/a.yaml": [ingress(), namespace()]})
     gitops = {"checkout": "fleet", "checkIgnore": ["broken-backend", "unused-variable"]}
     done = run(stack_file(tmp_path / "stacks", gitops), "--json")
     report = json.loads(done.stdout)

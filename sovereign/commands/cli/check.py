@@ -83,10 +83,10 @@ def _variable(assignment: str) -> tuple[str, str]:
 
 
 def _checkout(stack_file: Path, checkout: str | Path | None) -> Path:
+    from sovereign.config import project
+
     if checkout is None:
         raise InputError(
             f"{stack_file} names no checkout. Pass --repo DIR, or set sovereign:gitops.checkout."
         )
-    folders = stack_file.resolve().parents
-    project = next((folder for folder in folders if (folder / "Pulumi.yaml").exists()), folders[0])
-    return project / Path(checkout).expanduser()
+    return project.resolved(stack_file.resolve().parent, checkout)

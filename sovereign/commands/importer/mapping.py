@@ -12,9 +12,9 @@ import yaml
 from sovereign import pins, plan
 from sovereign.config import Secret, SovereignConfig
 from sovereign.config.parse import parse
-from sovereign.config.tables import key_path, table
-from sovereign.config.tree import dump, leaves
+from sovereign.config.tree import dump, key_path, leaves
 from sovereign.config.types import folded, text
+from sovereign.data import table
 from sovereign.errors import ConfigError, InputError, KeyPath, Problem, key
 
 TOKEN = "hcloud_token"

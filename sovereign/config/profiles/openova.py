@@ -9,7 +9,7 @@ from sovereign.config.buckets import ObjectStorageConfig
 from sovereign.config.models import OpenOvaConfig, SovereignConfig
 from sovereign.config.regions import RegionConfig
 from sovereign.config.secret import Secret
-from sovereign.config.tables import table
+from sovereign.data import table
 from sovereign.errors import ConfigError, Problem
 from sovereign.merging import merge
 

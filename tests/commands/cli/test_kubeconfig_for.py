@@ -65,7 +65,7 @@ def clusters(tmp_path, monkeypatch, stacks):
         shutil.copy(data.STACKS / f"Pulumi.{name}.yaml", tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(state, "read", read)
-    monkeypatch.setattr(client, "connect", connect)
+    monkeypatch.setattr("sovereign.commands.kubeconfig.connect", connect)
     for each in made.values():
         asyncio.run(access.grant(each, "ci", "view", 3600))
     return made

@@ -1,6 +1,6 @@
 """Writes the tables of docs/configuration.md, and docs/stack.schema.json, from the models.
 
-Run it from the checkout: python -m sovereign.config.reference
+`make reference` runs it.
 """
 
 import json
@@ -18,7 +18,7 @@ from sovereign.config.fields import settings, spell
 from sovereign.config.models import RegionStackConfig, SovereignConfig
 from sovereign.config.secret import Secret
 
-MARK = "<!-- The rest is generated: python -m sovereign.config.reference -->\n"
+MARK = "<!-- The rest is generated: make reference -->\n"
 _ROOTS: dict[type[BaseModel], str] = {
     SovereignConfig: "The Sovereign's file",
     RegionStackConfig: "A region's own file",
