@@ -35,11 +35,15 @@ class Access:
         # The project that is read must be the provider's, so its own order of precedence comes first.
         token = sdk.wait(known(own)) or token_of_environment()
         token = token or (sdk.wait(known(given)) if provider and given else None)
-        if not token and not (provider and pulumi.runtime.is_dry_run()):
+        if not token and provider and pulumi.runtime.is_dry_run():
+            # Another resource may have yet to make it.
+            pulumi.log.warn(
+                "The provider's token is not known, so this preview takes its project to be empty."
+            )
+        elif not token:
             fix = "Pass hcloud_token=." if provider else f"Set HCLOUD_TOKEN, or: {set_token()}"
             raise InputError(f"hcloud:token: there is no Hetzner API token.\n  {fix}")
         mocks, client = sdk.installed_mocks(), HetznerClient.open(token, sdk.wait(known(self.endpoint)))
-        # A preview does not know a token that another resource has yet to make. That project is new.
         self.client = client if client and not mocks else _Offline(getattr(mocks, "listing", lambda _: []))
 
 

@@ -152,7 +152,11 @@ class _Engine(Mocks, MockMonitor, logging.Handler):
             if request.type != "pulumi:pulumi:Stack":
                 self.preview.resources.append(Declared(urn, identifier, request, wire, inputs | made))
         response = resource_pb2.RegisterResourceResponse(urn=urn, id=identifier)
-        made |= inputs if request.type == "pulumi:providers:hcloud" else {}
+        made |= (
+            {k: v for k, v in inputs.items() if v != rpc.UNKNOWN}
+            if request.type == "pulumi:providers:hcloud"
+            else {}
+        )
         ParseDict({"name": inputs.get("name"), **made} if request.custom else {}, response.object)
         return response
 

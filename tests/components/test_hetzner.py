@@ -4,9 +4,12 @@ import pulumi
 import pulumi_hcloud as hcloud
 import pytest
 
+from sovereign import Sovereign, SovereignConfig
 from sovereign.components import hetzner, sdk
+from sovereign.components.runtime import unknown
 from sovereign.live.hetzner.client import HetznerClient
 from tests.components.mocks import run
+from tests.review.world import stack
 
 
 @pytest.mark.parametrize(
@@ -31,3 +34,12 @@ def test_the_token_is_the_one_that_the_provider_takes(
     monkeypatch.setattr(sdk, "installed_mocks", lambda: None)
     monkeypatch.setenv("HCLOUD_TOKEN", environment or "")
     assert run(program, config={"hcloud:token": setting} if setting else {}).outputs == {"token": read_with}
+
+
+def test_a_preview_that_cannot_read_the_project_says_so():
+    def program():
+        own = pulumi.ResourceOptions(providers=[hcloud.Provider("own", token=unknown())])
+        Sovereign("s", SovereignConfig.model_validate(stack()), own)
+
+    preview = run(program, config={})
+    assert preview.error is None and any("takes its project to be empty" in text for text in preview.warnings)

@@ -46,7 +46,9 @@ def kubeconfig(
     if revoke:
         kubeconfigs.revoke(stack, region, revoke)
     else:
-        print(kubeconfigs.write(stack, region, out, holder, role or Role.view, _seconds(expires or "8h")))
+        print(
+            kubeconfigs.write(stack, region, out, holder, role or AccessRole.view, _seconds(expires or "8h"))
+        )
 
 
 def _check_name(name: str) -> None:
