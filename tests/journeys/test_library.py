@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from sovereign.sandbox.client import TOKEN
 from sovereign.sandbox.state import write
 from tests.journeys.harness import GITOPS, TIMEOUTS, project
 
@@ -64,3 +65,28 @@ def test_a_programs_own_resources_come_after_the_cluster_outlast_its_changes_and
             stack.pulumi("destroy", "--yes", "--skip-preview")
         deleted = [op["name"] for op in seen if op["op"] == "delete"]
         assert deleted.index("shop") < min(deleted.index(CP1), deleted.index(W1))
+
+
+OWN_PROVIDER = f"""\
+import pulumi
+import pulumi_hcloud
+
+from sovereign import Sovereign, SovereignConfig
+
+own = pulumi_hcloud.Provider("own", token=pulumi.Config().require_secret("token"))
+config = SovereignConfig(fqdn="l.example.org", regions=[{{"location": "fsn1"}}], timeouts={TIMEOUTS})
+Sovereign("edge", config, pulumi.ResourceOptions(providers=[own]))
+"""
+
+
+def test_the_project_is_read_with_the_token_of_the_programs_own_provider_and_through_an_outage(tmp_path):
+    with project(tmp_path) as stack:
+        (stack.folder / "__main__.py").write_text(OWN_PROVIDER)
+        stack.pulumi("stack", "init")
+        stack.pulumi("config", "set", "--secret", "token", TOKEN)
+        tokenless = {"env": {"HCLOUD_TOKEN": ""}}
+        with stack.sandbox.inject(maintenance_requests=9, throttled_requests=9):
+            assert "to be empty" not in stack.pulumi("preview", **tokenless).stdout
+        assert {each["status"] for each in stack.sandbox.requests()} >= {503, 429, 200}
+        stack.pulumi("up", "--yes", "--skip-preview", **tokenless)
+        stack.pulumi("preview", "--expect-no-changes", **tokenless)
