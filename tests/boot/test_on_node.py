@@ -8,7 +8,7 @@ import pytest
 
 from sovereign import on_node
 from sovereign.render import encryption_job, settings_job, topics, userdata
-from sovereign.render.encryption_job import FLAG, Stage
+from sovereign.render.encryption_job import FLAG, EncryptionStage
 from sovereign.sandbox import encryption, jobs
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.fleet import save_instance, unpack
@@ -316,7 +316,7 @@ def test_a_node_keeps_the_digest_of_the_image_that_it_runs(tmp_path):
 
 def run_stage(host, stage, before=None, faults=FAULTS):
     found, server, _ = host.rendered({"record": {}})
-    files = encryption_job.of(found.region, server, Stage(stage)).files["data"]
+    files = encryption_job.of(found.region, server, EncryptionStage(stage)).files["data"]
     code = host.execute(files, before, faults, SOVEREIGN_POLL="0")
     return code, [line[4:] for line in host.calls.splitlines() if line.startswith("k3s ")], host.restarts
 

@@ -39,12 +39,14 @@ def packed_by_flux(repo, lines):
         "x/*",
         "x/**/*.md",
         "**/x",
+        "x/**/",
+        "/* \t!/x",
         "x !x/y/c.md",
     ],
 )
 def test_a_sourceignore_keeps_what_flux_keeps(tmp_path, patterns):
     repo = write(tmp_path / "repo", dict.fromkeys(FILES, "") | {".sourceignore": patterns.replace(" ", "\n")})
-    assert set(Tree.of(repo).artifact("").files) == packed_by_flux(repo, patterns.split())
+    assert set(Tree.of(repo).artifact("").files) == packed_by_flux(repo, patterns.split(" "))
 
 
 def test_a_deeper_file_wins_in_its_folder_and_the_source_wins_over_all(tmp_path):

@@ -11,8 +11,8 @@ import yaml
 from sovereign.commands.doctor.evidence import Evidence
 from sovereign.errors import SovereignError
 from sovereign.live import s3
-from sovereign.live.hetzner import client as hetzner
 from sovereign.live.hetzner import project
+from sovereign.live.hetzner.client import HetznerClient
 from sovereign.live.kube import mesh, probe
 from sovereign.live.kube.client import ApiError, connect
 from sovereign.observed import queries
@@ -21,6 +21,8 @@ from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Server
 from sovereign.observed.stack import RegionState
 from sovereign.plan import Plan, RegionPlan, labels, variables
+
+HETZNER_SECONDS = 30
 
 
 async def look_at_all(plan: Plan, stack: str, states: Mapping[str, RegionState]) -> list[Evidence]:
@@ -49,14 +51,11 @@ async def _project(plan: Plan, states: Mapping[str, RegionState]) -> ObservedPro
         return None
     zone, owner = plan.config.dns.zone if plan.config.dns else None, access.owner
     try:
-        if not (api := hetzner.HetznerClient.open(access.token, access.endpoint)):
+        if not (api := HetznerClient.open(access.token, access.endpoint)):
             return "There is no Hetzner token in the stack's state, or in HCLOUD_TOKEN."
-        async with asyncio.timeout(hetzner.REQUEST_SECONDS):
-            found = await project.read(api, owner, owner, access.server_ids, zone, patient=False)
+        found = await project.read(api, owner, owner, access.server_ids, zone, HETZNER_SECONDS)
     except SovereignError as error:
         return str(error)
-    except TimeoutError:
-        return f"Hetzner's API did not answer within {hetzner.REQUEST_SECONDS} s."
     if any(server.labels.get(labels.OWNER) == owner for server in found.of_type(Server)):
         return found
     # With the token of another project, everything would seem to be gone.

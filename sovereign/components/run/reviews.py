@@ -20,6 +20,7 @@ from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import TokenError
 from sovereign.live.kube import probe
 from sovereign.live.kube.client import KubeClient, connect
+from sovereign.observed import queries
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Balancer, HetznerVolume
 from sovereign.observed.stack import Deployment, server_ids
@@ -119,6 +120,7 @@ class Reviews:
                 fix = f"Set a valid one: {hetzner.set_token()}"
                 raise InputError(f"hcloud:token: Hetzner does not accept it. {error}\n  {fix}")
             raise SovereignError(f"Could not list the Hetzner project. {error}")
+        access.require_same_project(deployed)
         return deployed
 
     @cached_property
@@ -136,7 +138,7 @@ class Reviews:
             with suppress(SovereignError, TimeoutError, KeyError):
                 kubeconfig = state.read(pulumi.get_stack()).regions[region].kubeconfig
                 async with asyncio.timeout(self.plan.config.timeouts.probe), connect(kubeconfig) as client:
-                    return (await probe.observe(client)).hetzner_volumes
+                    return (await probe.survey(client, [queries.VOLUMES])).hetzner_volumes
         return ()
 
     def _refuse(self, refusals: Sequence[Problem]) -> None:

@@ -52,9 +52,20 @@ def token_of_environment() -> str | None:
         raise SovereignError(f"HCLOUD_TOKEN_FILE: cannot read {file}: {error.strerror}.") from None
 
 
+def _http() -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(verify=_certificates(), timeout=REQUEST_SECONDS)
+    except (ImportError, ValueError, OSError):
+        # The library's message may quote a proxy's password.
+        raise SovereignError(
+            "A proxy or a certificate file that the environment names cannot be used.\n"
+            "  Check SSL_CERT_FILE, and that HTTPS_PROXY and ALL_PROXY start with http:// or https://."
+        ) from None
+
+
 class HetznerClient:
     def __init__(self, token: str, endpoint: str | None) -> None:
-        self.token, self._endpoint = token, endpoint or ENDPOINT
+        self.token, self._endpoint = token, (endpoint or ENDPOINT).rstrip("/")
 
     @classmethod
     def open(cls, token: str | None, endpoint: str | None) -> Self | None:
@@ -72,28 +83,26 @@ class HetznerClient:
             raise TokenError("It holds a space, a line break or another character that no token has.")
         headers = {"Authorization": f"Bearer {self.token}", "User-Agent": "sovereign"}
         try:
-            async with httpx2.AsyncClient(verify=_certificates(), timeout=REQUEST_SECONDS) as client:
+            async with _http() as client:
                 answer = await client.request(method, self._endpoint + path, params=query, headers=headers)
         except httpx2.RequestError as error:
-            raise NotYet(f"Hetzner's API did not answer: {type(error).__name__}") from None
-        try:
-            body: Json = answer.json() if answer.content else {}
-        except ValueError:
-            # A proxy in front of the API answers with a page of its own.
-            body = {"error": {}}
-        if answer.is_success and "error" not in body:
-            return body
-        said = {"message": answer.reason_phrase, "code": f"HTTP {answer.status_code}"} | body.get("error", {})
+            raise NotYet(f"Hetzner's API did not answer: {str(error) or type(error).__name__}") from None
+        # A proxy in front of the API answers in a form of its own.
+        said = {"message": answer.reason_phrase, "code": f"HTTP {answer.status_code}"}
+        with suppress(ValueError, TypeError, KeyError):
+            if answer.is_success:
+                return dict(answer.json()) if answer.content else {}
+            said |= answer.json()["error"]
         passing = answer.is_server_error or answer.status_code == HTTPStatus.TOO_MANY_REQUESTS
         kind = NotYet if passing else _ERRORS.get(said["code"], SovereignError)
         raise kind(f"Hetzner answered {method} {path} with: {said['message']} ({said['code']}).")
 
-    async def list_of(self, path: str, *, patient: bool = True, **query: str) -> list[Json]:
+    async def list_of(self, path: str, *, seconds: float = LIST_SECONDS, **query: str) -> list[Json]:
         """Each page is tried again by itself, so a low rate limit only slows the listing down."""
         found, page, plural = [], 1, path.rpartition("/")[2]
         while page:
             ask = partial(self.request, "GET", path, **query, page=str(page), per_page=str(PAGE_SIZE))
-            answer = await (until(f"Hetzner to list its {plural}", LIST_SECONDS, ask) if patient else ask())
+            answer = await until(f"Hetzner to list its {plural}", seconds, ask)
             found += answer[plural]
             page = answer.get("meta", {}).get("pagination", {}).get("next_page")
         return found

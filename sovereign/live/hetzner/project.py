@@ -5,7 +5,7 @@ from collections.abc import Container
 from typing import Any
 
 from sovereign.errors import SovereignError
-from sovereign.live.hetzner.client import HetznerClient, Json
+from sovereign.live.hetzner.client import LIST_SECONDS, HetznerClient, Json
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import (
     Balancer,
@@ -29,19 +29,18 @@ async def read(
     part_of: str,
     stored: Container[str] | None,
     zone: str | None,
-    *,
-    patient: bool = True,
+    seconds: float = LIST_SECONDS,
 ) -> ObservedProject:
     """Reads the whole project, since a name that anyone else uses is a collision.
 
     `stored` holds the ids of the servers in the stack's state. It is None if the state could not be read.
-    `zone` is the DNS zone whose record sets are read too.
+    `zone` is the DNS zone whose record sets are read too. Each page may take `seconds`.
     """
     unread: dict[str, SovereignError] = {}
 
     async def bodies(kind: str, path: str) -> list[Json]:
         try:
-            return await api.list_of(path, patient=patient)
+            return await api.list_of(path, seconds=seconds)
         except SovereignError as error:
             unread[kind] = error
             return []
@@ -71,6 +70,7 @@ async def listed(api: HetznerClient, kind: str, selector: str | None = None) -> 
 def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
     """A kind that has no case here gets what all kinds have."""
     id, own, public = str(body["id"]), body.get("labels") or {}, body.get("public_net", {})
+    ipv4, ipv6 = ((public.get(family) or {}).get("ip") or "" for family in ("ipv4", "ipv6"))
     common: dict[str, Any] = {
         "kind": kind,
         "id": id,
@@ -85,7 +85,7 @@ def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
                 **common,
                 size=body["server_type"]["name"],
                 disk=int(body["primary_disk_size"]),
-                public_ip=(public.get("ipv4") or {}).get("ip", ""),
+                public_ip=ipv4,
                 running=body["status"] != "off",
                 has_network=bool(body["private_net"]),
                 manager=manager_of(own, stored=labels.SERVER in own if stored is None else id in stored),
@@ -93,8 +93,10 @@ def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
         case "LoadBalancer":
             return Balancer(
                 **common,
-                leases={str(lease["network"]): lease["ip"] for lease in body["private_net"]},
-                addresses={"A": public["ipv4"]["ip"], "AAAA": public["ipv6"]["ip"]},
+                leases={
+                    str(each.get("network")): each["ip"] for each in body["private_net"] if each.get("ip")
+                },
+                addresses={"A": ipv4, "AAAA": ipv6},
                 ports=tuple(service["listen_port"] for service in body["services"]),
                 has_targets=bool(body["targets"]),
             )

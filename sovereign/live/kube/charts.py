@@ -35,7 +35,7 @@ def versions(answers: Answers) -> dict[str, str] | None:
     """Of the charts in `VERSIONED` that are deployed, unless Flux has put another chart in their place."""
     found = {}
     for source, condition in VERSIONED.items():
-        if isinstance(records := answers[for_condition(condition)], str):
+        if isinstance(records := answers.get(for_condition(condition), ""), str):
             return None
         if (release := _newest(records)) and release["chart"]["metadata"].get("name", source) == source:
             found[condition.chart] = _version(release)

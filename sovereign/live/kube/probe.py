@@ -44,7 +44,17 @@ async def observe(client: KubeClient) -> ObservedCluster:
 
 async def survey(client: KubeClient, wanted: Iterable[Query]) -> ObservedCluster:
     """Reads as much as it can. Look into `answers` before you trust a field."""
-    return cluster_of({query: _or_reason(answer) for query, answer in (await _ask(client, wanted)).items()})
+    answers = await _ask(client, wanted)
+    return cluster_of({query: _if_readable(query, _or_reason(answer)) for query, answer in answers.items()})
+
+
+def _if_readable(query: Query, answer: list[Object] | str) -> list[Object] | str:
+    """Each answer is tried alone, so that one odd object spoils only the checks that need its kind."""
+    try:
+        cluster_of({each: [] for each in queries.HELM_RECORDS} | {query: answer})
+    except (LookupError, ValueError, TypeError, OSError) as error:
+        return f"A {query.kind} is not in a form that this release can read: {error!r}"
+    return answer
 
 
 async def _ask(client: KubeClient, wanted: Iterable[Query]) -> dict[Query, list[Object] | ApiError]:

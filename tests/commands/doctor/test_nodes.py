@@ -11,7 +11,6 @@ import pytest
 
 from sovereign.commands.doctor import gather
 from sovereign.live import state
-from sovereign.live.hetzner import client
 from sovereign.observed.stack import REGION_TYPE, CloudAccess
 from sovereign.plan import labels
 from tests.commands.cli.fake_pulumi import FakePulumi, deployment
@@ -40,6 +39,8 @@ def listing(*servers):
 
 @pytest.fixture
 def check(monkeypatch):
+    monkeypatch.setattr(gather, "HETZNER_SECONDS", 2)
+
     def run(url, token="stored", unreachable=None):
         seen = healthy.evidence(REGION)
 
@@ -101,13 +102,20 @@ def test_without_hetzner_it_judges_the_nodes_and_says_so(check, token, answer, r
     assert (passed, status) == (PASSED, "not run") and reason in message
 
 
+def test_one_failed_request_spoils_nothing(check):
+    answers = [listing(server(1, CP1), server(2, W1)), lambda _: Answer(502, "")]
+    with serve(
+        lambda request: (answers.pop() if answers[1:] and "/servers" in request.path else answers[0])(request)
+    ) as (url, _):
+        assert check(url) == [PASSED] and not answers[1:]
+
+
 def test_an_unreadable_token_file_fails_nothing(check, monkeypatch, tmp_path, no_hetzner):
     monkeypatch.setenv("HCLOUD_TOKEN_FILE", str(tmp_path / "absent"))
     assert [status for status, _ in check(no_hetzner, None)] == ["ok", "not run"]
 
 
 def test_a_silent_hetzner_does_not_hold_the_command_up(check, monkeypatch):
-    monkeypatch.setattr(client, "REQUEST_SECONDS", 0.2)
     started = time.monotonic()
     with dead(silent=True) as url:
         assert [status for status, _ in check(url)] == ["ok", "not run"]

@@ -7,9 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from sovereign.errors import SovereignError
-from sovereign.live.hetzner import client
+from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import HetznerClient, TokenError
 from sovereign.observed.resources import Resource
+from tests.live.hetzner import bodies
 from tests.live.loopback import Answer, serve
 
 
@@ -20,6 +21,8 @@ def error(status, code):
 PASSING = {
     "503": error(503, "unavailable"),
     "a proxy's page": Answer(503, "<html>Service Unavailable</html>"),
+    "a proxy's error": Answer(502, '{"error": "bad gateway"}'),
+    "a list": Answer(503, "[]"),
     "maintenance": error(403, "maintenance"),
     "429": error(429, "rate_limit_exceeded"),
     "locked": error(423, "locked"),
@@ -33,7 +36,7 @@ def played(answers, work):
     """Returns the result of the work, and the requests that it made."""
     left = list(answers)
     with serve(lambda _: left.pop(0) if left[1:] else left[0]) as (url, requests):
-        return asyncio.run(work(HetznerClient("token", url))), requests
+        return asyncio.run(work(HetznerClient("token", f"{url}/"))), requests
 
 
 @pytest.mark.parametrize("failure", PASSING.values(), ids=PASSING)
@@ -65,12 +68,11 @@ def test_a_listing_goes_on_from_the_page_that_failed():
     assert [parse_qs(urlsplit(each.path).query)["page"] for each in requests] == [["1"], ["2"], ["2"]]
 
 
-def test_a_failure_that_does_not_pass_ends_the_wait_at_its_deadline_and_is_named(monkeypatch):
-    monkeypatch.setattr(client, "LIST_SECONDS", 2)
+def test_a_failure_that_does_not_pass_ends_the_wait_at_its_deadline_and_is_named():
     with pytest.raises(
         SovereignError, match=r"Waited 2 s for Hetzner to list its servers: .*\(maintenance\)"
     ):
-        played([PASSING["maintenance"]], lambda api: api.list_of("/servers"))
+        played([PASSING["maintenance"]], lambda api: api.list_of("/servers", seconds=2))
 
 
 @pytest.mark.parametrize(("status", "code"), [(401, "unauthorized"), (403, "token_readonly")])
@@ -83,3 +85,21 @@ def test_a_token_with_a_line_break_is_neither_sent_nor_shown(no_hetzner):
     with pytest.raises(TokenError) as caught:
         asyncio.run(HetznerClient("hunter2\n", no_hetzner).list_of("/servers"))
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_proxy_that_cannot_be_used_is_named_without_its_password(monkeypatch, no_hetzner):
+    monkeypatch.setenv("all_proxy", "socks://me:hunter2@127.0.0.1:1")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(SovereignError, match="ALL_PROXY") as caught:
+        asyncio.run(HetznerClient("token", no_hetzner).list_of("/servers"))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_balancer_needs_no_address():
+    body = bodies.balancer(
+        1, "theirs", None, None, private_net=[{}], public_net={"ipv4": {}, "ipv6": {"ip": None}}
+    )
+    listing = Answer(200, json.dumps({"load_balancers": [body]}))
+    [found], _ = played([listing], lambda api: project.listed(api, "LoadBalancer"))
+    assert (found.addresses, found.leases) == ({"A": "", "AAAA": ""}, {})

@@ -76,3 +76,10 @@ def test_a_server_that_cannot_read_secrets_yet_does_not_stop_the_run_that_would_
 
     system = make("v1", "Namespace", None, "kube-system", metadata={"uid": "u"})
     assert run(probe.observe(Halfway(system, node("cp1")))).charts is None
+
+
+def test_an_odd_object_spoils_only_its_own_query_in_a_survey():
+    record = make("v1", "Secret", "kube-system", "release", data={"release": "WVdKag=="})
+    seen = run(probe.survey(Fake(record, node("cp1")), queries.for_update()))
+    assert list(seen.nodes) == ["cp1"] and seen.charts is None
+    assert "not in a form" in seen.answers[queries.HELM_RECORDS[0]]
