@@ -3,7 +3,8 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,15 @@ class InputError(SovereignError):
     """Bad input: nothing was changed."""
 
     exit_code = 2
+
+
+@contextmanager
+def file_errors(place: Path, fix: str, *, inside: bool = False) -> Iterator[None]:
+    """Blames a failure of the file system on the path that the operator gave, or on the file `inside` it."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{(inside and error.filename) or place}: {error.strerror}.\n  {fix}") from None
 
 
 def key(path: KeyPath) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from sovereign.errors import InputError, SovereignError
+from sovereign.errors import InputError, SovereignError, file_errors
 from sovereign.live import state
 from sovereign.live.kube import access
 from sovereign.live.kube.client import ApiError, connect
@@ -27,8 +27,17 @@ def write(
     found = state.read(stack)
     chosen = _region(found, region)
     out = out or Path("-".join(filter(None, (found.name, chosen.name, holder))) + ".kubeconfig")
-    _check_file(out)
-    _write(out, asyncio.run(_text(found.name, chosen, holder, role, seconds)))
+    fix = "Choose another --out."
+    with file_errors(out, fix):
+        if out.exists() and not (out.is_file() and out.read_bytes().startswith(MARK.encode())):
+            raise InputError(f"{out} exists, and this command did not write it.\n  {fix}")
+        out.parent.stat()
+    text = asyncio.run(_text(found.name, chosen, holder, role, seconds))
+    with file_errors(out, fix):
+        # A temporary file is born with mode 0600, whatever the old one had.
+        with tempfile.NamedTemporaryFile("w", dir=out.parent, delete=False) as file:
+            file.write(text)
+        Path(file.name).replace(out)
     return out.absolute()
 
 
@@ -110,22 +119,3 @@ async def _revoke_in(regions: list[RegionState], unread: list[str], name: str) -
     if not revoked:
         fix = "`sovereign doctor` lists those who have."
         raise InputError(f"Nobody named {name} has access in {', '.join(results)}.\n  {fix}")
-
-
-def _check_file(out: Path) -> None:
-    try:
-        if out.exists() and not (out.is_file() and out.read_bytes().startswith(MARK.encode())):
-            raise InputError(f"{out} exists, and this command did not write it.\n  Choose another --out.")
-        out.parent.stat()
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}.\n  Choose another --out.") from None
-
-
-def _write(out: Path, text: str) -> None:
-    try:
-        # A temporary file is born with mode 0600, whatever the old one had.
-        with tempfile.NamedTemporaryFile("w", dir=out.parent, delete=False) as file:
-            file.write(text)
-        Path(file.name).replace(out)
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}.\n  Choose another --out.") from None

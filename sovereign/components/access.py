@@ -1,6 +1,6 @@
 """The Kubernetes providers that a library program uses for its own resources."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
@@ -10,14 +10,8 @@ from sovereign.components.region import Region
 from sovereign.components.runtime import known, unknown
 
 
-def providers(
-    name: str, regions: Mapping[str, Region], done: pulumi.Output[None], needs: Sequence[pulumi.Resource]
-) -> dict[str, kubernetes.Provider]:
-    return {key: _provider(f"{name}-{key}", region, done, needs) for key, region in regions.items()}
-
-
-def _provider(
-    name: str, region: Region, done: pulumi.Output[None], needs: Sequence[pulumi.Resource]
+def provider(
+    sovereign: str, region: Region, done: pulumi.Output[None], needs: Sequence[pulumi.Resource]
 ) -> kubernetes.Provider:
     """A child of the Sovereign that is registered at once, and that Pulumi creates only after `done`.
 
@@ -31,7 +25,7 @@ def _provider(
 
     chosen: pulumi.Output[Any] = done.apply(kubeconfig)
     return kubernetes.Provider(
-        name,
+        f"{sovereign}-{region.plan.name}",
         kubeconfig=pulumi.Output.secret(chosen),
         # Without it, a new address or certificate would replace every resource.
         cluster_identifier=region.plan.prefix,

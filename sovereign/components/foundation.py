@@ -8,8 +8,8 @@ from weakref import WeakKeyDictionary
 import pulumi
 import pulumi_hcloud as hcloud
 
-from sovereign.components import gateway, keys
-from sovereign.components.network import fixed_address, subnet
+from sovereign.components import keys
+from sovereign.components.network import declare_gateway, fixed_address, subnet
 from sovereign.components.runtime import child, number, settled
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import SshKey
@@ -138,7 +138,7 @@ class Foundation(pulumi.ComponentResource):
         """
         fingerprint = names.fingerprint(public_key)
         found = next((key for key in deployed.of_type(SshKey) if key.fingerprint == fingerprint), None)
-        if found and found.labels.get(labels.OWNER) != deployed.owner:
+        if found and not deployed.owns(found):
             return found.id, found.name
         made = _KEYS_IN_PROGRAM.setdefault(pulumi.runtime.get_root_resource() or self, {})
         identity = (fingerprint, self.get_provider("hcloud:index/sshKey:SshKey"))
@@ -162,7 +162,7 @@ class Foundation(pulumi.ComponentResource):
         key_ids = [key_id for key_id, _ in self._ssh_keys]
         for each in rollouts(self._plan, deployed):
             zone = each.plan.zone
-            found[zone], parts = gateway.declare(
+            found[zone], parts = declare_gateway(
                 config, each, self._networks[zone], wall, key_ids, self._labels, self
             )
             self.services += parts

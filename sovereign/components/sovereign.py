@@ -82,7 +82,8 @@ class Sovereign(pulumi.ComponentResource):
         update = converge(reviews, gate, foundation, regions, uses_providers=lambda: self._outlasting)
         done: pulumi.Output[None] = pulumi.Output.from_input(update)
         # The stock program has no resources of the user's that could need them.
-        self._by_region = {} if _stock else access.providers(name, self.regions, done, self._outlasting)
+        served = () if _stock else regions
+        self._by_region = {r.plan.name: access.provider(name, r, done, self._outlasting) for r in served}
         self._publish(shared, deployed.owner, done)
 
     def _publish(

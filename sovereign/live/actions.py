@@ -199,7 +199,7 @@ class LiveActions:
 
     async def _delete_latecomers(self) -> None:
         found = await project.listed(self.hetzner, "Server", labels.selector(self.owner, self.region.name))
-        kept = {group.name for group in self.region.groups}
+        kept = self.region.pool_of_group
         made = (server for server in found if labels.is_autoscaled(server.labels))
         if not (late := [server for server in made if server.labels[labels.NODE_GROUP] not in kept]):
             return

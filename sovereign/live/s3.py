@@ -52,7 +52,7 @@ class Snapshot(NamedTuple):
 def ensure_bucket(store: Store, bucket: str, versioning: bool | None = None) -> None:
     """Make the bucket or adopt it. With `versioning` None, that setting stays as the bucket has it."""
     with _explained(store, f"make the bucket {bucket}"):
-        client = _client(store)
+        client = Minio(**_connection(store))
         # Being able to read a bucket does not make it ours; being in this list does.
         if bucket not in {owned.name for owned in client.list_buckets()}:
             _make(client, store, bucket)
@@ -72,7 +72,7 @@ def ensure_user(
     """A MinIO user that may use `buckets` (each `read` or `readWrite`) and nothing else."""
     policy = _policy_name(owner, access_key)
     with _explained(store, "make a MinIO user"):
-        admin = _admin(store)
+        admin = MinioAdmin(**_connection(store))
         if foreign := [name for name in _policies(admin, access_key) if not name.startswith(POLICY_PREFIX)]:
             raise SovereignError(
                 f"sovereign:objectStorage.users: {store.url} already has a user with this access key and the "
@@ -86,7 +86,7 @@ def ensure_user(
 def remove_user(store: Store, access_key: str, *, owner: str) -> None:
     policy = _policy_name(owner, access_key)
     with _explained(store, "remove a MinIO user"):
-        admin = _admin(store)
+        admin = MinioAdmin(**_connection(store))
         # A renamed entry that keeps its access key has taken the user over before the old entry goes.
         if policy in _policies(admin, access_key):
             admin.user_remove(access_key)
@@ -101,7 +101,7 @@ def snapshots(store: Store, bucket: str, folder: str) -> list[Snapshot]:
         # k3s keeps its notes in the subfolder .metadata, which is listed without a time.
         found = [
             _snapshot(item.object_name.removeprefix(prefix), item.last_modified)
-            for item in _client(store).list_objects(bucket, prefix)
+            for item in Minio(**_connection(store)).list_objects(bucket, prefix)
             if item.object_name and item.last_modified and not item.is_dir
         ]
     return sorted(found, key=lambda snapshot: (snapshot.time, snapshot.name))
@@ -155,14 +155,6 @@ def _policies(admin: MinioAdmin, access_key: str) -> list[str]:
             raise
         return []
     return [name for name in names.split(",") if name]
-
-
-def _client(store: Store) -> Minio:
-    return Minio(**_connection(store))
-
-
-def _admin(store: Store) -> MinioAdmin:
-    return MinioAdmin(**_connection(store))
 
 
 def _connection(store: Store) -> dict[str, Any]:

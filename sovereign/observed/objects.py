@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sovereign.render.kube import FIELD_MANAGER, Object
+from sovereign.render.kube import DEFAULT_CLASS, FIELD_MANAGER, Object
 
 
 def name(item: Object) -> str:
@@ -28,6 +28,11 @@ def is_balanced(service: Object) -> bool:
     spec, finalizers = service["spec"], service["metadata"].get("finalizers", ())
     waits = "service.kubernetes.io/load-balancer-cleanup" in finalizers
     return (spec.get("type") == "LoadBalancer" or waits) and not spec.get("loadBalancerClass")
+
+
+def default_flags(classes: list[Object]) -> dict[str, bool]:
+    """For each StorageClass, whether it claims to be the default."""
+    return {name(each): annotation(each, DEFAULT_CLASS) == "true" for each in classes}
 
 
 def has_ready_pod(workload: Object) -> bool:

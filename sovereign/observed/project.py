@@ -33,8 +33,7 @@ class ObservedProject:
         return tuple(
             resource
             for resource in self.resources
-            if resource.labels.get(labels.PART_OF) == self.part_of
-            or resource.labels.get(labels.OWNER) == self.owner
+            if resource.labels.get(labels.PART_OF) == self.part_of or self.owns(resource)
             if labels.REGION in resource.labels
         )
 
@@ -66,8 +65,7 @@ class ObservedProject:
         return {
             resource.labels[labels.REGION]: resource.labels
             for resource in self.regional
-            if resource.labels[labels.REGION] not in self.clusters
-            if resource.labels.get(labels.OWNER) == self.owner
+            if resource.labels[labels.REGION] not in self.clusters and self.owns(resource)
         }
 
     def of_type(self, model: type[R]) -> list[R]:
@@ -77,9 +75,13 @@ class ObservedProject:
         """Whoever owns it. A name is unique within its kind."""
         return next((each for each in self.of_type(model) if each.name == name), None)
 
+    def owns(self, found: Resource | ObservedRegion) -> bool:
+        """Whether this stack made it."""
+        return found.labels.get(labels.OWNER) == self.owner
+
     def own(self, kind: str, name: str) -> Resource | None:
         named = (each for each in self.resources if (each.kind, each.name) == (kind, name))
-        return next((each for each in named if each.labels.get(labels.OWNER) == self.owner), None)
+        return next((each for each in named if self.owns(each)), None)
 
     def in_stock(self, sizes: Sequence[str], location: str) -> list[str]:
         """Those that Hetzner lists as available there. While the stock is not known, that is all of them."""

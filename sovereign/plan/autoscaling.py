@@ -36,7 +36,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
     for region in plan.built:
         for pool in region.autoscaled:
             yield from _pool(plan, region, pool)
-        if region.autoscaled and Version.of(region.k3s_version).minor < FIRST_MINOR:
+        if region.autoscaled and region.release.minor < FIRST_MINOR:
             cause = f"is too old for an autoscaled pool, which needs k3s 1.{FIRST_MINOR} or later."
             fix = "Upgrade it one minor release at a time, and then add the pool"
             yield DependentProblem(region.version_path, cause, fix)
@@ -69,7 +69,7 @@ def _pool(plan: Plan, region: RegionPlan, pool: PoolPlan) -> Iterator[Problem]:
 def advisories(plan: Plan) -> Iterator[Problem]:
     for region in (region for region in plan.built if region.autoscaled):
         yield from _passing_max(region)
-        if Version.of(region.k3s_version).minor > Version.of(pins.AUTOSCALER).minor:
+        if region.release.minor > Version.of(pins.AUTOSCALER).minor:
             cause = f"is newer than the autoscaler {pins.AUTOSCALER}, which may misjudge where pods fit."
             yield Problem(region.version_path, cause, "Upgrade this package when it has a later one")
 

@@ -11,7 +11,7 @@ from sovereign.errors import Edit, Problem
 from sovereign.plan import k3s_flags, labels, spelling
 from sovereign.plan.followups import DependentProblem
 from sovereign.plan.k3s_flags import FALSE, TABLE, TRUE, Flag, is_switch, known_to, listed, names
-from sovereign.plan.model import Plan, Version
+from sovereign.plan.model import Plan
 from sovereign.plan.servers import RESERVED_LABEL
 
 # HelmChartConfig has `valuesSecrets`, which carries Cilium's CA, in every release from this one on.
@@ -43,7 +43,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
             yield from _fatal(plan, given)
     yield from _cluster_dns(plan)
     for region in plan.built if not plan.config.cilium.helm_release else ():
-        if region.meshed and Version.of(region.k3s_version).minor < FIRST_WITH_VALUES_SECRETS:
+        if region.meshed and region.release.minor < FIRST_WITH_VALUES_SECRETS:
             yield DependentProblem(
                 region.version_path,
                 "is too old to take the mesh CA.",
@@ -136,7 +136,7 @@ def advisories(plan: Plan) -> Iterator[Problem]:
         yield from _against_ours(plan, flag)
         yield from _items(flag)
     for region in plan.built if plan.config.gitops else ():
-        too_old = Version.of(region.k3s_version).minor < _FIRST_FOR_PINNED_FLUX
+        too_old = region.release.minor < _FIRST_FOR_PINNED_FLUX
         if too_old and region.choices.flux == pins.FLUX_CHART:
             cause = f"Flux's chart {pins.FLUX_CHART} needs Kubernetes 1.{_FIRST_FOR_PINNED_FLUX} or later."
             yield Problem(region.version_path, cause, "Raise it, or set an older sovereign:flux.version")

@@ -200,6 +200,11 @@ class RegionPlan:
         return self.choices.k3s
 
     @property
+    def release(self) -> Version:
+        """`k3s_version`, in a form that can be compared."""
+        return Version.of(self.k3s_version)
+
+    @property
     def storage(self) -> StorageName:
         return self.choices.storage
 
@@ -238,6 +243,20 @@ class RegionPlan:
     @cached_property
     def control_plane(self) -> tuple[ServerPlan, ...]:
         return tuple(server for server in self.servers if server.role == "control-plane")
+
+    @property
+    def control_plane_names(self) -> list[str]:
+        return [server.name for server in self.control_plane]
+
+    @cached_property
+    def pool_of_group(self) -> Mapping[str, PoolPlan]:
+        """By the name of each of the autoscaler's node groups."""
+        return {group.name: group.pool for group in self.groups}
+
+    @property
+    def needs_gateway(self) -> bool:
+        pools = (*(server.pool for server in self.servers), *self.autoscaled)
+        return any(not pool.public_address for pool in pools)
 
     @cached_property
     def workers(self) -> tuple[ServerPlan, ...]:

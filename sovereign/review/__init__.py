@@ -79,7 +79,7 @@ def review(
 def _with_outdated(rollout: Rollout, deployed: ObservedProject) -> Rollout:
     """A lone control-plane server cannot be rebuilt, so it is left out."""
     unfit = [s.name for s in rollout.resized if deployed.misfit(rollout.existing[s.name], s.size)]
-    due = {*unfit, *cluster.outdated_nodes(rollout)}
+    due = {*unfit, *rollout.with_old_image(rollout.planned)}
     names = (s.name for s in rollout.region.servers if s.role == "worker" or rollout.members > 1)
     return dataclasses.replace(
         rollout, requested=(*rollout.requested, *(name for name in names if name in due))

@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from sovereign.errors import Edit, Problem
 from sovereign.observed.cluster import Node, ObservedCluster
 from sovereign.plan import RegionPlan, labels
-from sovereign.plan.model import Version
-from sovereign.render import topics
 from sovereign.render.addons import flux
 from sovereign.render.addons.storage import CHARTS
 from sovereign.review import charts, encryption, node_changes, pruning, reservations
@@ -18,18 +16,17 @@ NODE_RUNBOOK = "See 'A node never joined or is not Ready' in the runbook"
 
 
 def behind(region: RegionPlan, nodes: Mapping[str, Node]) -> list[Node]:
-    pin = Version.of(region.k3s_version)
-    groups = {group.name for group in region.groups}
+    groups = region.pool_of_group
     ours = [nodes[server.name] for server in region.servers if server.name in nodes]
     ours += [node for node in nodes.values() if node.ready and node.labels.get(labels.NODE_GROUP) in groups]
-    return [node for node in ours if node.version and node.version < pin]
+    return [node for node in ours if node.version and node.version < region.release]
 
 
 def joinable_version(region: RegionPlan, nodes: Mapping[str, Node]) -> str | None:
     """What a new node gets while the servers are behind the pin, since no kubelet may be ahead of them."""
     versions = (node.version for node in nodes.values() if node.control_plane and node.version)
     oldest = min(versions, default=None)
-    return str(oldest) if oldest and oldest < Version.of(region.k3s_version) else None
+    return str(oldest) if oldest and oldest < region.release else None
 
 
 def departed(rollout: Rollout) -> list[str]:
@@ -52,7 +49,7 @@ def _by_version(nodes: Iterable[Node]) -> str:
 
 
 def drift(region: RegionPlan, nodes: Mapping[str, Node]) -> Iterator[Problem]:
-    pin, path = Version.of(region.k3s_version), region.version_path
+    pin, path = region.release, region.version_path
     if older := behind(region, nodes):
         cause = f"the stack file has {pin}, and {region.name} runs {_by_version(older)}."
         yield Problem(path, cause, "`pulumi up` upgrades them, servers first and one at a time")
@@ -140,7 +137,7 @@ def obstacle(rollout: Rollout) -> Problem | None:
 
 def _versions(rollout: Rollout, nodes: Mapping[str, Node]) -> Iterator[Problem]:
     region = rollout.region
-    pin, path = Version.of(region.k3s_version), region.version_path
+    pin, path = region.release, region.version_path
     running = [node.version for server in region.servers if (node := nodes.get(server.name)) and node.version]
     servers = [node.version for node in nodes.values() if node.control_plane and node.version]
     if not running or not servers:
@@ -167,7 +164,7 @@ def _dead_voters(rollout: Rollout, nodes: Mapping[str, Node]) -> Iterator[Proble
     voters = {name for name, node in nodes.items() if node.control_plane and not node.left_etcd}
     dead = sorted(filter(observed.fault, voters - rollout.planned.keys()))
     due = [s.name for s in (*rollout.queued, *rollout.resized) if s.name in voters]
-    members = len(voters | {server.name for server in region.control_plane})
+    members = len(voters | set(region.control_plane_names))
     if dead and due and members - len(dead) - 1 <= members // 2:
         cause = f"etcd would lose its majority without {due[0]}, since it still counts {', '.join(dead)}."
         fix = "First run `pulumi up` with the smaller count alone. Then resize or rebuild the others"
@@ -197,21 +194,8 @@ def _volumes(rollout: Rollout, observed: ObservedCluster) -> Iterator[Problem]:
         yield Problem(("discardVolumesOn",), cause, "Move the data first. If you accept losing it", (edit,))
 
 
-def outdated_nodes(rollout: Rollout) -> list[str]:
-    """The nodes that were built from another image. Only a rebuild changes that."""
-    found = []
-    for server in rollout.region.servers:
-        node, now = (
-            rollout.observed.node_of(server.name),
-            rollout.digests.get(server.pool.name, {}).get(topics.IMAGE),
-        )
-        found += [server.name] if node and now and node.labels.get(topics.IMAGE, now) != now else []
-    return found
-
-
 def _outdated(rollout: Rollout) -> Iterator[Problem]:
-    rebuilt = {server.name for server in rollout.created}
-    if not (stale := [name for name in outdated_nodes(rollout) if name not in rebuilt]):
+    if not (stale := rollout.with_old_image(n for n in rollout.planned if n not in rollout.created_names)):
         return
     lone = rollout.region.control_plane[0].name if rollout.members == 1 else None
     fixes = ["Rebuild them with `sovereign replace --outdated`"] if stale != [lone] else []

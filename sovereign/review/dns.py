@@ -45,9 +45,7 @@ def _fix(plan: Plan, deployed: ObservedProject, taken: list[RecordSet]) -> str:
 
 
 def _in_the_way(plan: Plan, deployed: ObservedProject, zone: str) -> Iterator[RecordSet]:
-    foreign = [
-        each for each in deployed.of_type(RecordSet) if each.labels.get(labels.OWNER) != deployed.owner
-    ]
+    foreign = [each for each in deployed.of_type(RecordSet) if not deployed.owns(each)]
     for wanted in dns.written(plan):
         name = wanted.relative(zone)
         for found in foreign:

@@ -8,6 +8,7 @@ from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Resource, Server
 from sovereign.plan import Plan, catalog, gateway, labels
 from sovereign.plan.model import GatewayPlan
+from sovereign.review.servers import protected
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,7 @@ def _dropped(plan: Plan, deployed: ObservedProject) -> Iterator[Resource]:
     """The addresses of gateways that the plan no longer has."""
     kept = {each.name for each in plan.gateways}
     for found in () if plan.part else deployed.resources:
-        ours = (found.labels.get(labels.OWNER), found.labels.get(labels.ROLE)) == (
-            deployed.owner,
-            gateway.ROLE,
-        )
+        ours = deployed.owns(found) and found.labels.get(labels.ROLE) == gateway.ROLE
         if ours and found.kind == "PrimaryIp" and found.name not in kept:
             yield found
 
@@ -64,20 +62,14 @@ def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
             edits = (Edit(("gateway", "fallbackSizes", len(given)), other),) if other else ()
             yield Problem(("gateway",), cause, "Wait for stock, or allow another size", edits)
         if each.address and each.address.protected and each.address.location != each.location:
-            yield _protected(each.address)
+            yield protected(f"the address of {each.address.name} would be deleted")
     for address in _dropped(plan, deployed):
         if users := _private_servers_of_other_stacks(deployed, catalog.ZONES[address.location]):
             cause = f"{address.name} would be deleted, and {users[0]} of another stack still needs it."
             edit = Edit(("gateway", "size"), catalog.gateway_size(address.location))
             yield Problem(("gateway",), cause, "Remove those pools first, or keep it", (edit,))
         elif address.protected:
-            yield _protected(address)
-
-
-def _protected(address: Resource) -> Problem:
-    cause = f"the address of {address.name} would be deleted, and is protected."
-    fix = "Undo that change, run `pulumi up` with deletionProtection off, then make it again"
-    return Problem(("deletionProtection",), cause, fix)
+            yield protected(f"the address of {address.name} would be deleted")
 
 
 def _private_servers_of_other_stacks(deployed: ObservedProject, zone: str) -> list[str]:

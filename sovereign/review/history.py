@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from sovereign.config.tree import dump
 from sovereign.errors import Edit, KeyPath, Problem
 from sovereign.plan import RegionPlan, defaults, labels
-from sovereign.plan.model import Version
 from sovereign.review.rollout import Rollout
 
 _SWITCHES: dict[str, tuple[KeyPath, str]] = {
@@ -58,8 +57,7 @@ def _label(key: str) -> str:
 def refusals(rollouts: Sequence[Rollout]) -> Iterator[Problem]:
     running = [rollout for rollout in rollouts if rollout.record or rollout.control_plane]
     for rollout in running:
-        region, reached = rollout.region, rollout.reached
-        pin = Version.of(region.k3s_version)
+        region, pin, reached = rollout.region, rollout.region.release, rollout.reached
         stay = _put_back(rollout, running, lambda r: Edit(r.region.version_path, str(r.reached)))
         if reached and pin < reached:
             cause = f"{region.name} runs {reached}, and k3s cannot be downgraded to {pin}."
@@ -72,12 +70,8 @@ def refusals(rollouts: Sequence[Rollout]) -> Iterator[Problem]:
         if region.storage == "local-path" != (first := rollout.first_storage):
             cause = f"{region.name} began with {first}, so its servers have k3s's local-path disabled."
             edit = _put_back(rollout, running, lambda r: Edit(r.region.storage_path, r.first_storage))
-            yield Problem(
-                region.storage_path,
-                cause,
-                "Keep the class that it has, or the one that it began with",
-                (edit,),
-            )
+            fix = "Keep the class that it has, or the one that it began with"
+            yield Problem(region.storage_path, cause, fix, (edit,))
 
 
 def _put_back(rollout: Rollout, running: Sequence[Rollout], edit_of: Callable[[Rollout], Edit]) -> Edit:

@@ -18,7 +18,7 @@ def refusals(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
     changes: list[Problem] = []
     retire = len(plan.config.retire)
     for name, cluster in deployed.clusters.items():
-        ours = cluster.labels.get(labels.OWNER) == deployed.owner
+        ours = deployed.owns(cluster)
         if plan.part and ours and cluster.labels.get(labels.PART_OF) != deployed.part_of:
             cause = f"this stack built {name} for another Sovereign, and its servers would be deleted."
             yield Problem(("partOf",), cause, "Name that Sovereign's stack again, or destroy this one")
@@ -128,12 +128,10 @@ def _changes(
     if changed & {labels.LOCATION, labels.SLOT}:
         return
     if not joining(region, was):
-        for label, key in ((labels.MESH_NAME, "clusterMeshName"), (labels.MESH_ID, "clusterMeshId")):
+        for label, key in ((labels.MESH_NAME, "Name"), (labels.MESH_ID, "Id")):
             if label in changed:
-                path = mesh.setting(region.config, region.slot, region.path, key)
-                yield refuse(
-                    label, path, label[len(labels.OURS) :].replace("-", " "), "which every pod embeds"
-                )
+                path = mesh.setting(region.config, region.slot, region.path, f"clusterMesh{key}")
+                yield refuse(label, path, f"mesh {key.lower()}", "which every pod embeds")
     elif plan.config.join_mesh != JOIN:
         cause = "running clusters would take a mesh identity. Afterwards every pod in them must be restarted."
         yield Problem(("joinMesh",), cause, "To go ahead", (Edit(("joinMesh",), JOIN),))
@@ -173,16 +171,12 @@ def _dropped(
     newcomer = _new_region_in_slot(plan, deployed, slot)
     if newcomer and name not in plan.config.retire:
         cause = f"{newcomer.name} stands in the place of the running region {name}, which would be deleted."
-        location = [Edit((*newcomer.path, "location"), was[labels.LOCATION])] * (
-            newcomer.location != was[labels.LOCATION]
-        )
-        rename = [Edit((*newcomer.path, "name"), name)] * (
-            (newcomer.config.name or was[labels.LOCATION]) != name
-        )
-        return Problem(
-            newcomer.path, cause, f"List {name} in sovereign:retire, or keep it", (*location, *rename)
-        )
-    if was.get(labels.OWNER) != deployed.owner:
+        location = was[labels.LOCATION]
+        edits = [Edit((*newcomer.path, "location"), location)] if newcomer.location != location else []
+        if (newcomer.config.name or location) != name:
+            edits.append(Edit((*newcomer.path, "name"), name))
+        return Problem(newcomer.path, cause, f"List {name} in sovereign:retire, or keep it", tuple(edits))
+    if not deployed.owns(cluster):
         cause = f"the region {name} is gone from the list, and its own stack still has servers."
         return Problem(("retire",), cause, "Run `pulumi destroy` on that stack first")
     if any(server.protected for server in cluster.servers):

@@ -7,7 +7,6 @@ from typing import Any
 from sovereign.errors import InputError
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.stack import Deployment
-from sovereign.plan import labels
 
 _COMPOUND_IDS = {
     "NetworkSubnet": "{networkId}-{ipRange}",
@@ -30,9 +29,7 @@ def _key(resource: Mapping[str, Any]) -> str:
 
 
 def command(deployment: Deployment, deployed: ObservedProject, stack: str) -> str:
-    ours = {
-        (r.kind, r.name): r.id for r in deployed.resources if r.labels.get(labels.OWNER) == deployed.owner
-    }
+    ours = {(r.kind, r.name): r.id for r in deployed.resources if deployed.owns(r)}
     lines = [shlex.join(["sovereign", "recover", "--stack", stack])]
     for key, resource in pending(deployment).items():
         kind, inputs = key.partition("/")[0], resource.get("inputs", {})

@@ -12,7 +12,7 @@ from sovereign.review.rollout import Rollout
 
 def _running(rollout: Rollout) -> Iterator[tuple[Node, PoolPlan]]:
     """A node that this run builds starts with what its pool has."""
-    new = {server.name for server in rollout.created} | rollout.built
+    new = rollout.created_names | rollout.built
     for name, server in rollout.serving.items():
         if name not in new and (node := rollout.observed.node_of(name)) and node.taints is not None:
             yield node, server.pool

@@ -8,14 +8,15 @@ from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Resource, Server
 from sovereign.plan import Plan, RegionPlan, ServerPlan, catalog, labels, placement
 from sovereign.review.rollout import Rollout
+from sovereign.review.servers import protected
 
 
 def sized(rollout: Rollout, deployed: ObservedProject) -> Rollout:
     """A server that has one of its pool's sizes keeps it. Any other takes the first that is in stock."""
-    new = {server.name for server in rollout.created}
 
     def size(server: ServerPlan) -> str:
-        was, sizes = None if server.name in new else rollout.existing[server.name], server.pool.sizes
+        was = None if server.name in rollout.created_names else rollout.existing[server.name]
+        sizes = server.pool.sizes
         if was and was.size in sizes:
             return was.size
         stocked = deployed.in_stock(sizes, server.location)
@@ -36,14 +37,15 @@ def advisories(rollout: Rollout) -> Iterator[Problem]:
 def sold_out(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     """Only new and resized servers are checked, so a withdrawn size never blocks a server that stays."""
     needed = () if rollout.halted else (*rollout.created, *rollout.resized)
-    rebuilt = {server.name for server in rollout.created}
     for server in {(server.pool.name, server.location): server for server in needed}.values():
         pool, location = server.pool, server.location
         if deployed.in_stock(pool.sizes, location):
             continue
         cause = f"Hetzner has no {' or '.join(pool.sizes)} available in {location}."
         # As a fallback, the other size leaves the running servers as they are.
-        kept = [s.name for s in rollout.region.servers if s.pool is pool and s.name not in rebuilt]
+        kept = [
+            s.name for s in rollout.region.servers if s.pool is pool and s.name not in rollout.created_names
+        ]
         resized = [rollout.existing[name] for name in kept if rollout.existing[name].size not in pool.sizes]
         as_fallback = bool(kept or pool.fallback_sizes)
         fitting = {
@@ -71,9 +73,7 @@ def moves(plan: Plan, deployed: ObservedProject) -> Iterator[Problem]:
             yield from _moves(region, cluster.by_node)
     for server, address in moved_addresses(plan, deployed):
         if address.protected:
-            cause = f"{server.name}'s address cannot move to {server.location}, and is protected."
-            fix = "Undo that change, run `pulumi up` with deletionProtection off, then make it again"
-            yield Problem(("deletionProtection",), cause, fix)
+            yield protected(f"{server.name}'s address cannot move to {server.location}")
 
 
 def moved_addresses(plan: Plan, deployed: ObservedProject) -> Iterator[tuple[ServerPlan, Resource]]:

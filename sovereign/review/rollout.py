@@ -1,6 +1,6 @@
 """A region's plan beside its observed state: which servers come, go or change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -47,7 +47,7 @@ class Rollout:
     @cached_property
     def autoscaled(self) -> Mapping[str, ServerPlan]:
         """The autoscaler's working nodes. Its other servers may be on their way in or out."""
-        pools = {group.name: group.pool for group in self.region.groups}
+        pools = self.region.pool_of_group
         return {
             name: ServerPlan(name, pool, 1, "", None, pool.size)
             for name, server in sorted(self.observed.by_node.items())
@@ -63,19 +63,16 @@ class Rollout:
     @cached_property
     def dropped(self) -> tuple[Server, ...]:
         """The autoscaler's servers whose pool, size or location has left the stack file. We delete them."""
-        kept = {group.name for group in self.region.groups}
         made = (each for _, each in sorted(self.observed.by_node.items()) if each.manager == "autoscaler")
-        return tuple(server for server in made if server.labels[labels.NODE_GROUP] not in kept)
+        return tuple(
+            server for server in made if server.labels[labels.NODE_GROUP] not in self.region.pool_of_group
+        )
 
     @property
     def unmanaged(self) -> list[Server]:
         """The servers with our labels that are neither planned, nor Pulumi's, nor the autoscaler's."""
         ours = {server.id for server in (*self.existing.values(), *self.leaving)}
-        return [
-            server
-            for server in self.observed.servers
-            if server.id not in ours and server.manager != "autoscaler"
-        ]
+        return [s for s in self.observed.servers if s.id not in ours and s.manager != "autoscaler"]
 
     @property
     def restoring(self) -> bool:
@@ -99,8 +96,7 @@ class Rollout:
     @property
     def first_storage(self) -> str:
         """The storage that its servers were built for. Until there is a record, their own labels say it."""
-        rebuilt = {server.name for server in self.created}
-        sources = (self.record, *(s.labels for s in self.control_plane if s.node not in rebuilt))
+        sources = (self.record, *(s.labels for s in self.control_plane if s.node not in self.created_names))
         key = labels.FIRST_STORAGE
         return next((each[key] for each in sources if key in each), self.region.storage)
 
@@ -128,11 +124,23 @@ class Rollout:
         )
 
     @cached_property
+    def created_names(self) -> frozenset[str]:
+        return frozenset(server.name for server in self.created)
+
+    @cached_property
     def resized(self) -> tuple[ServerPlan, ...]:
-        rebuilt = {server.name for server in self.created}
-        return tuple(
-            s for s in self.region.servers if s.name not in rebuilt and self.existing[s.name].size != s.size
-        )
+        kept = (server for server in self.region.servers if server.name not in self.created_names)
+        return tuple(server for server in kept if self.existing[server.name].size != server.size)
+
+    def with_old_image(self, names: Iterable[str]) -> list[str]:
+        """Those of these nodes that were built from another image. Only a rebuild changes that."""
+        return [
+            name
+            for name in names
+            if (node := self.observed.node_of(name))
+            and (wanted := self.digests.get(self.serving[name].pool.name, {}).get(topics.IMAGE))
+            and node.labels.get(topics.IMAGE, wanted) != wanted
+        ]
 
     def settings_due(self, name: str) -> list[str]:
         """The topics in which a node lacks its pool's settings. A missing label means that none is set."""

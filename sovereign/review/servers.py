@@ -25,8 +25,8 @@ def refusals(
         yield from _shrunk_elsewhere(region, deployed)
     # A halted region normally fails the run at once. It fails the run only at the end if another region can
     # be updated, or if deletion protection must be removed before a restore.
-    protected = any(server.protected for rollout in rollouts for server in rollout.existing.values())
-    if all(rollout.halted for rollout in rollouts) and (plan.config.deletion_protection or not protected):
+    any_protected = any(server.protected for rollout in rollouts for server in rollout.existing.values())
+    if all(rollout.halted for rollout in rollouts) and (plan.config.deletion_protection or not any_protected):
         yield from (rollout.halted for rollout in rollouts if rollout.halted)
 
 
@@ -76,18 +76,14 @@ def _shrunk_elsewhere(region: RegionPlan, deployed: ObservedProject) -> Iterator
     """
     cluster = deployed.clusters.get(region.name)
     running = [server for server in cluster.servers if server.is_control_plane] if cluster else []
-    if unplanned := sorted({s.node for s in running} - {s.name for s in region.control_plane}):
+    if unplanned := sorted({s.node for s in running} - set(region.control_plane_names)):
         cause = f"the stack {region.config.stack} runs {', '.join(unplanned)} at this stack's addresses."
         yield Problem((*region.path, "controlPlane", "count"), cause, "Keep them", _keep_all(region, running))
 
 
 def _deleted(rollout: Rollout) -> list[Server]:
-    rebuilt = {server.name for server in rollout.created}
-    return [
-        *(server for name, server in rollout.existing.items() if name in rebuilt),
-        *rollout.leaving,
-        *rollout.dropped,
-    ]
+    rebuilt = (server for name, server in rollout.existing.items() if name in rollout.created_names)
+    return [*rebuilt, *rollout.leaving, *rollout.dropped]
 
 
 def _restore(rollout: Rollout) -> Iterator[Problem]:
@@ -154,10 +150,14 @@ def _dropped_balancers(region: RegionPlan, deployed: ObservedProject) -> Iterato
 
 def _protection(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     deleted = (*_deleted(rollout), *_dropped_balancers(rollout.region, deployed))
-    if protected := sorted(resource.name for resource in deleted if resource.protected):
-        cause = f"{', '.join(protected)} would be deleted, and is protected."
-        fix = "Undo that change, run `pulumi up` with deletionProtection off, then make it again"
-        yield Problem(("deletionProtection",), cause, fix)
+    if names := sorted(resource.name for resource in deleted if resource.protected):
+        yield protected(f"{', '.join(names)} would be deleted")
+
+
+def protected(change: str) -> Problem:
+    """Refuses a change that would delete a protected resource."""
+    fix = "Undo that change, run `pulumi up` with deletionProtection off, then make it again"
+    return Problem(("deletionProtection",), f"{change}, and is protected.", fix)
 
 
 def advisories(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from sovereign.observed.cluster import Node, ObservedCluster
 from sovereign.observed.resources import Server
 from sovereign.plan import labels
-from sovereign.plan.model import Version
 from sovereign.review import Rollout
 
 
@@ -20,13 +19,9 @@ def resumed(
     old = (server for server in rollout.observed.servers if server.node not in declared)
     servers = (*(replace(s, running=True) if s.node in switched_on else s for s in old), *declared.values())
     if not cluster:
-        pin, new = Version.of(rollout.region.k3s_version), {server.name for server in rollout.created}
-        nodes = {
-            s.node: Node(
-                s.node, s.is_control_plane, s.running, pin if s.node in new else rollout.reached or pin
-            )
-            for s in servers
-        }
+        pin, new = rollout.region.release, rollout.created_names
+        versions = {s.node: pin if s.node in new else rollout.reached or pin for s in servers}
+        nodes = {s.node: Node(s.node, s.is_control_plane, s.running, versions[s.node]) for s in servers}
         cluster = ObservedCluster(rollout.record.get(labels.CLUSTER, ""), nodes)
     observed = replace(rollout.observed, servers=servers, cluster=cluster, silence="")
     return replace(rollout, observed=observed, built=frozenset(declared))

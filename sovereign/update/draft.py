@@ -62,7 +62,7 @@ class Draft:
 
     def can_spare_a_voter(self) -> bool:
         """Whether etcd keeps its majority while one more server restarts. A lone server has none to keep."""
-        planned = {server.name for server in self.region.control_plane}
+        planned = set(self.region.control_plane_names)
         leaving = [
             node
             for name, node in self.observed.nodes.items()

@@ -24,7 +24,7 @@ _STORIES = {
 def finish_begun(draft: Draft) -> None:
     """This comes first in a run, since some servers may be unable to read Secrets until it is done."""
     marks = encryption.reported(draft.observed.nodes)
-    intact = marks.keys() == {server.name for server in draft.region.control_plane} <= draft.working
+    intact = marks.keys() == set(draft.region.control_plane_names) <= draft.working
     if intact and any(marks.values()):
         _add_steps(draft, marks)
 
@@ -33,15 +33,15 @@ def add_steps(draft: Draft) -> None:
     """This comes last in a run, when the servers have been upgraded and those that leave are gone."""
     if draft.taken(do.Encrypt):
         return
-    new = {server.name for server in draft.rollout.created} | draft.rollout.built
+    new = draft.rollout.created_names | draft.rollout.built
     marks = encryption.reported(draft.observed.nodes)
     # A new server takes the stage of its peers when it joins.
-    staying = (server.name for server in draft.region.control_plane if server.name not in new)
+    staying = (name for name in draft.region.control_plane_names if name not in new)
     _add_steps(draft, {name: marks.get(name, "") for name in staying})
 
 
 def _add_steps(draft: Draft, marks: dict[str, str]) -> None:
-    region, servers = draft.region, [server.name for server in draft.region.control_plane]
+    region, servers = draft.region, draft.region.control_plane_names
     # Any other stage is one of a rotation that the operator has begun by hand.
     by_hand = any(mark and not mark.startswith((START, ACTIVE, FINISHED)) for mark in marks.values())
     if not encryption.is_wanted(region) or draft.rollout.restoring or by_hand:
@@ -63,7 +63,7 @@ def _obstacle(draft: Draft) -> Problem | None:
     region = draft.region
     if not encryption.can_migrate(region.k3s_version):
         return encryption.too_old(region)
-    if down := [server.name for server in region.control_plane if server.name not in draft.working]:
+    if down := [name for name in region.control_plane_names if name not in draft.working]:
         cause = f"The Secrets of {region.name} cannot be encrypted while these are down: {', '.join(down)}."
         return Problem((), cause, "Run `pulumi up` again when they are back")
     return None
@@ -71,7 +71,7 @@ def _obstacle(draft: Draft) -> Problem | None:
 
 def _encrypt(draft: Draft, marks: dict[str, str], leader: str, ahead: Sequence[str]) -> None:
     """`ahead` lists the servers that have begun."""
-    others = [server.name for server in draft.region.control_plane if server.name != leader]
+    others = [name for name in draft.region.control_plane_names if name != leader]
     if marks.get(leader, "").startswith(FINISHED):
         stale = [name for name in others if marks.get(name) != marks[leader]]
         _stage(draft, EncryptionStage.RELOAD, leader, [leader, *stale] if stale == others else stale)
@@ -89,7 +89,7 @@ def _stage(
     draft: Draft, stage: EncryptionStage, leader: str, names: Sequence[str], quiet: Sequence[str] = ()
 ) -> None:
     """`quiet` lists the servers on which the stage should have nothing to do."""
-    servers = [server.name for server in draft.region.control_plane]
+    servers = draft.region.control_plane_names
     pause = ", and the API is down meanwhile" * (
         len(servers) == 1 and stage in (EncryptionStage.FLAG, EncryptionStage.RELOAD)
     )

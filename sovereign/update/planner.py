@@ -9,7 +9,6 @@ from itertools import groupby
 
 from sovereign.errors import Problem
 from sovereign.plan import ServerPlan, labels
-from sovereign.plan.model import Version
 from sovereign.render import topics
 from sovereign.render.addons.upgrade import WANTED
 from sovereign.render.objects import AFTER_BOOT, BEFORE_BOOT, BEFORE_UPGRADE
@@ -59,7 +58,7 @@ def _start_api(draft: Draft) -> None:
         draft.add(do.Build(created))
         draft.add(do.Admit())
     elif rollout.restoring:
-        draft.add(do.Build([name for name in _names(rollout.region.control_plane) if name in created]))
+        draft.add(do.Build([name for name in rollout.region.control_plane_names if name in created]))
     else:
         draft.add(do.PowerOn(rules.left_off(rollout)), "switch {} on again")
     draft.add(do.Contact())
@@ -188,7 +187,7 @@ def _wait_for_unfinished_nodes(draft: Draft) -> None:
 
 def _deliver_settings(draft: Draft) -> None:
     """Pods outlive a restart of k3s, so only a node that is too full for its reservations is drained."""
-    rollout, servers = draft.rollout, _names(draft.region.control_plane)
+    rollout, servers = draft.rollout, draft.region.control_plane_names
     due = {name: found for name in rollout.serving if (found := rollout.settings_due(name))}
     restarting = [name for name, found in due.items() if topics.restarts_k3s(found)]
     if restarting or due.keys() & draft.starting:
@@ -238,7 +237,7 @@ def _resize(draft: Draft) -> None:
 def _due_for_upgrade(rollout: Rollout, rebuilt: set[str]) -> list[str]:
     """Servers go first. A node that an earlier run left halfway goes before its peers."""
     region, nodes = rollout.region, rollout.observed.nodes
-    pin, begun = Version.of(region.k3s_version), labels.encode(region.k3s_version)
+    pin, begun = region.release, labels.encode(region.k3s_version)
     # A new node starts on the servers' release, since no kubelet may be ahead of them.
     new_is_behind = bool(rules.joinable_version(region, nodes))
     due = {}
@@ -252,7 +251,7 @@ def _due_for_upgrade(rollout: Rollout, rebuilt: set[str]) -> list[str]:
 
 def _upgrade(draft: Draft, names: Sequence[str]) -> None:
     region, nodes = draft.region, draft.observed.nodes
-    servers = _names(region.control_plane)
+    servers = region.control_plane_names
     draft.add(do.WaitHealthy(servers, before=names[:1]))
     # One that an earlier run left halfway is waited for, so that a release that breaks nodes breaks only one.
     halfway = [name for name, node in nodes.items() if WANTED in node.labels]

@@ -31,7 +31,7 @@ def add_steps(draft: Draft) -> None:
     draft.add(do.Barrier())
     draft.remove([server.node for server in leaving if not server.is_control_plane])
     for server in (server for server in leaving if server.is_control_plane):
-        draft.add(do.WaitHealthy([each.name for each in draft.region.control_plane], before=[server.node]))
+        draft.add(do.WaitHealthy(draft.region.control_plane_names, before=[server.node]))
         draft.remove([server.node])
     draft.add(do.Forget(rules.departed(rollout)))
 

@@ -6,16 +6,13 @@ import typer
 
 from sovereign.commands.cli import (
     check,
-    demo,
     doctor,
     importer,
     init,
     kubeconfig,
     plan,
-    recover,
     registry,
-    render,
-    replace,
+    repair,
     sandbox,
     trial,
 )
@@ -28,13 +25,13 @@ app = typer.Typer(
 )
 app.command()(init.init)
 app.command()(plan.plan)
-app.command()(render.render)
+app.command()(plan.render)
 app.command()(init.schema)
 app.add_typer(registry.app, name="mesh")
 app.command()(kubeconfig.kubeconfig)
-app.command()(replace.replace)
-app.command()(recover.recover)
-app.command()(demo.demo)
+app.command()(repair.replace)
+app.command()(repair.recover)
+app.command()(trial.demo)
 app.command()(trial.trial)
 app.command()(check.check)
 app.command()(doctor.doctor)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sovereign.errors import InputError
+from sovereign.errors import InputError, file_errors
 
 _DOMAIN = "sovereign.example.org"
 
@@ -29,7 +29,7 @@ def init(
     from sovereign.commands import starter
 
     wanted = starter.files(folder, domain=domain, location=location, repo=repo, zone=zone, website=website)
-    try:
+    with file_errors(folder, "Name a writable folder.", inside=True):
         # An existing Python project may have these already, and Pulumi runs without ours.
         kept = [name for name in starter.OPTIONAL if os.path.lexists(folder / name)]
         files = {folder / path: content for path, content in wanted.items() if path not in kept}
@@ -42,10 +42,6 @@ def init(
             ignored.write(
                 b"\n" * bool(ignored.tell()) + "".join(f"{line}\n" for line in starter.IGNORED).encode()
             )
-    except OSError as error:
-        raise InputError(
-            f"{error.filename or folder}: {error.strerror}.\n  Name a writable folder."
-        ) from None
     for name in kept:
         print(f"Kept your {folder / name}.")
     if starter.REQUIREMENTS in kept:

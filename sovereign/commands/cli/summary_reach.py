@@ -30,8 +30,7 @@ def location_loss(plan: Plan, region: RegionPlan) -> Facts:
         single["the load balancer"] = region.location
     if region.api_balancer:
         single["the API's load balancer"] = region.location
-    pools = (*(server.pool for server in region.servers), *region.autoscaled)
-    if any(not pool.public_address for pool in pools):
+    if region.needs_gateway:
         single["the gateway"] = next(each.location for each in plan.gateways if each.zone == region.zone)
     fatal = placement.fatal_locations(region)
     return {

@@ -1,4 +1,4 @@
-"""`sovereign trial`"""
+"""`sovereign trial` and `sovereign demo`, which build a Sovereign only to try it out."""
 
 from functools import partial
 from typing import Annotated
@@ -18,3 +18,10 @@ def trial(
         print("Nothing was created.")
         raise typer.Exit(1)
     raise typer.Exit(work.run())
+
+
+def demo() -> None:
+    """Run a real `pulumi up` of three regions in a throw-away sandbox, with no Hetzner account."""
+    from sovereign.sandbox.demo import run
+
+    run()

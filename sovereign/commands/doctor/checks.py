@@ -1,34 +1,28 @@
 """Judges what was seen. A check yields what is amiss; one that yields nothing has passed."""
 
 from collections.abc import Callable, Iterator
-from datetime import timedelta
 from typing import NamedTuple
 
 from sovereign.commands.doctor import (
-    access,
     addons,
     ageing,
     controller,
     flux,
-    gateway,
+    network,
     peers,
-    records,
     safety,
     scaling,
     settings,
 )
 from sovereign.commands.doctor.evidence import Evidence, UnreadError
-from sovereign.commands.doctor.leftovers import leftovers
 from sovereign.commands.doctor.nodes import nodes
 from sovereign.commands.doctor.report import CheckResult, Section, Verdict
 from sovereign.errors import Source
 from sovereign.observed import queries
-from sovereign.observed.objects import annotation, created, name
+from sovereign.observed.objects import annotation, created, default_flags, name
 from sovereign.plan import RegionPlan, mesh
-from sovereign.render.kube import DEFAULT_CLASS
 from sovereign.review.cluster import drift
 
-PROVISIONING = timedelta(minutes=5)
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
@@ -74,7 +68,7 @@ def versions(seen: Evidence) -> Iterator[Verdict]:
 
 
 def storage_class(seen: Evidence) -> Iterator[Verdict]:
-    classes = {name(item): annotation(item, DEFAULT_CLASS) == "true" for item in seen[queries.CLASSES]}
+    classes = default_flags(seen[queries.CLASSES])
     defaults, wanted = [each for each, default in classes.items() if default], seen.region.storage
     if wanted not in classes:
         yield Verdict("failure", f"The StorageClass {wanted} does not exist.")
@@ -98,7 +92,9 @@ def claims(seen: Evidence) -> Iterator[Verdict]:
         elif modes[wanted] == "WaitForFirstConsumer" and not annotation(claim, SELECTED_NODE):
             yield Verdict("warning", f"{text}: no pod that uses it has been scheduled.")
         else:
-            yield Verdict("warning" if age < PROVISIONING else "failure", f"{text}, in the class {wanted}.")
+            yield Verdict(
+                "warning" if age < controller.PROVISIONING else "failure", f"{text}, in the class {wanted}."
+            )
 
 
 def cilium(seen: Evidence) -> Iterator[Verdict]:
@@ -140,22 +136,22 @@ class Check(NamedTuple):
     applies: Callable[[RegionPlan], object] = lambda _: True
 
 
-def _has_flux(region: RegionPlan) -> bool:
-    return region.sovereign.gitops is not None
-
-
 CHECKS = (
     Check("api", Section.UNREACHABLE, api, "It answers."),
     Check("api-balancer", Section.API_BALANCER, api_balancer, applies=lambda r: r.api_balancer),
     Check(
         "gateway",
         Section.GATEWAY,
-        gateway.works,
+        network.gateway,
         "It is on, and the default route leads to it.",
-        gateway.is_needed,
+        lambda r: r.needs_gateway,
     ),
     Check(
-        "dns", Section.RECORDS, records.match, "The zone has the planned records.", lambda r: r.sovereign.dns
+        "dns",
+        Section.RECORDS,
+        network.records,
+        "The zone has the planned records.",
+        lambda r: r.sovereign.dns,
     ),
     Check("boot", Section.BOOT, boot, "Every stage is done."),
     Check("nodes", Section.NODES, nodes),
@@ -185,18 +181,23 @@ CHECKS = (
         Section.FLUX,
         flux.readiness,
         "Its sources, Kustomizations and HelmReleases are Ready.",
-        _has_flux,
+        lambda r: r.sovereign.gitops,
     ),
     Check(
         "variables",
         Section.VARIABLES,
         flux.variables,
         "The variables are as planned. Secret values are not compared.",
-        _has_flux,
+        lambda r: r.sovereign.gitops,
     ),
-    Check("access", Section.CREDENTIALS, access.holders, "Nobody has a kubeconfig from `kubeconfig --for`."),
+    Check("access", Section.CREDENTIALS, safety.holders, "Nobody has a kubeconfig from `kubeconfig --for`."),
     Check("certificates", Section.CERTIFICATES, ageing.certificates),
-    Check("leftovers", Section.LEFTOVERS, leftovers, "The cluster has made nothing that outlives `destroy`."),
+    Check(
+        "leftovers",
+        Section.LEFTOVERS,
+        controller.leftovers,
+        "The cluster has made nothing that outlives `destroy`.",
+    ),
     Check("snapshots", Section.SNAPSHOTS, ageing.snapshots, applies=lambda r: r.sovereign.etcd_snapshots),
 )
 

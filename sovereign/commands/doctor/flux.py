@@ -16,6 +16,7 @@ from sovereign.plan.variables import kustomizations, of_kustomization
 from sovereign.render.addons.flux import address
 from sovereign.render.inputs import stand_in
 from sovereign.render.kube import Object
+from sovereign.sentinel import condition
 
 CONTROLLERS = ("source-controller", "kustomize-controller", "helm-controller")
 
@@ -39,7 +40,8 @@ def readiness(seen: Evidence) -> Iterator[Verdict]:
     for deployment in deployments:
         if not deployment.get("status", {}).get("availableReplicas"):
             yield Verdict("failure", f"{name(deployment)} has no available pod.")
-    waiting = [title for title, item in live.items() if _ready(item).get("reason") == "DependencyNotReady"]
+    reasons = {title: condition(item, "Ready").get("reason") for title, item in live.items()}
+    waiting = [title for title in live if reasons[title] == "DependencyNotReady"]
     for title, item in live.items():
         if title not in waiting:
             yield from _state(title, item)
@@ -47,14 +49,8 @@ def readiness(seen: Evidence) -> Iterator[Verdict]:
         yield Verdict("failure", f"Waiting for a dependency that is not Ready: {', '.join(waiting)}.")
 
 
-def _ready(item: Object) -> Object:
-    return next(
-        (each for each in item.get("status", {}).get("conditions", []) if each["type"] == "Ready"), {}
-    )
-
-
 def _state(title: str, item: Object) -> Iterator[Verdict]:
-    ready = _ready(item)
+    ready = condition(item, "Ready")
     detail = f"{ready.get('reason')}: {' '.join(ready.get('message', '').split())[:300]}"
     if item["spec"].get("type") == "oci":  # Flux never gives such a HelmRepository a status.
         return

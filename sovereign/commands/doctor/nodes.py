@@ -61,8 +61,9 @@ def _amiss(seen: Evidence, cluster: ObservedCluster | None) -> Iterator[Verdict]
         yield Verdict("warning", f"{server.name} has this region's labels, but is not in the stack's state.")
     autoscaled = {s.node: s.labels[labels.NODE_GROUP] for s in own if s.manager == "autoscaler"}
     autoscaled |= {each: node.group for each, node in live.items() if node.group}
-    groups = {group.name for group in seen.region.groups}
-    if dropped := sorted(each for each, group in autoscaled.items() if group not in groups):
+    if dropped := sorted(
+        each for each, group in autoscaled.items() if group not in seen.region.pool_of_group
+    ):
         cause = "The stack file no longer has the pool, size or location of the autoscaled"
         yield Verdict("warning", f"{cause} {', '.join(dropped)}. `pulumi up` drains and deletes them.")
     if cordoned := [each for each in planned if each in live and live[each].cordoned]:

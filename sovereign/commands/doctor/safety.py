@@ -1,4 +1,4 @@
-"""Whether nodes get their reboots, Secrets are encrypted, and an older cluster has today's defaults."""
+"""Who has access, and whether a cluster has its reboots, its encryption and today's defaults."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -8,6 +8,7 @@ from sovereign.commands.doctor.ageing import span
 from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
 from sovereign.errors import Edit, KeyPath, Problem, Source
+from sovereign.live.kube.access import Grant
 from sovereign.observed import queries
 from sovereign.observed.objects import name
 from sovereign.plan import defaults
@@ -63,3 +64,11 @@ def older_defaults(seen: Evidence) -> Iterator[Verdict]:
         # In a region's own stack, the setting belongs in the Sovereign's.
         stack = None if region.config.stack else seen.stack
         yield Verdict("warning", Problem(path, cause, fix, (Edit(path, True),)).format(Source(stack=stack)))
+
+
+def holders(seen: Evidence) -> Iterator[Verdict]:
+    for grant in filter(None, map(Grant.of, seen[queries.ACCOUNTS])):
+        if grant.expires > seen.now:
+            yield Verdict(
+                "ok", f"{grant.name} has the role {grant.role} until {grant.expires:%Y-%m-%d %H:%M} UTC."
+            )

@@ -19,7 +19,6 @@ from sovereign.observed.resources import Server
 from sovereign.plan import Plan, RegionPlan, labels, loading
 from sovereign.render import topics
 from sovereign.render.inputs import stand_in
-from sovereign.review.cluster import outdated_nodes
 from sovereign.review.rollout import Rollout
 
 PACKAGES_FAILED = f"{labels.OURS}packages-failed"
@@ -93,10 +92,10 @@ def delivered(seen: Evidence) -> Iterator[Verdict]:
         down = [each for each in names if not live[each].ready]
         wait = f" A node gets them only while it is Ready, so bring back {', '.join(down)}." if down else ""
         yield Verdict("failure", f"{text} Run `pulumi up`{first}.{wait}")
-    if stale := outdated_nodes(rollout):
+    if stale := rollout.with_old_image(rollout.planned):
         text = f"These still run the old image: {', '.join(stale)}. Run `sovereign replace --outdated`."
         yield Verdict("warning", text, Section.REBUILDING)
-    if stale := [each for each in rollout.autoscaled if _has_old_image(rollout, each)]:
+    if stale := rollout.with_old_image(rollout.autoscaled):
         text = f"These autoscaled nodes run the old image until they are replaced: {', '.join(stale)}."
         yield Verdict("warning", text, Section.SCALING)
     if not rollout.existing:
@@ -108,11 +107,6 @@ def _server_of(found: Node) -> Server:
     if group := found.labels.get(labels.NODE_GROUP):
         return replace(server, labels={labels.NODE_GROUP: group}, manager="autoscaler")
     return server
-
-
-def _has_old_image(rollout: Rollout, each: str) -> bool:
-    wanted = rollout.digests[rollout.autoscaled[each].pool.name][topics.IMAGE]
-    return rollout.observed.nodes[each].labels.get(topics.IMAGE, wanted) != wanted
 
 
 def packages(seen: Evidence) -> Iterator[Verdict]:

@@ -23,7 +23,6 @@ from sovereign.live.kube import addons, gates, nodes
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.reboots import RebootLock
 from sovereign.observed.cluster import Node
-from sovereign.plan.model import Version
 from sovereign.render import settings_job
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
 from sovereign.review import Rollout
@@ -216,7 +215,7 @@ class Executor:
 
     def _rendering(self) -> Rendering:
         """For the cluster as the steps so far have left it."""
-        rollout, cluster, pin = self.rollout, self.rollout.observed.cluster, Version.of(self.plan.k3s_version)
+        rollout, cluster, pin = self.rollout, self.rollout.observed.cluster, self.plan.release
         found, upgraded = rollout.observed.nodes.items(), do.servers_in(self._taken, do.Upgrade)
         now = {name: replace(node, version=pin) if name in upgraded else node for name, node in found}
         history = ClusterHistory(

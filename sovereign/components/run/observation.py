@@ -79,11 +79,8 @@ async def missing_snapshot(region: Region) -> list[Problem]:
     from sovereign.live import s3  # The S3 client is slow to import.
 
     plan = region.rollout.region
-    store, snapshots, restore = (
-        plan.sovereign.object_storage,
-        plan.sovereign.etcd_snapshots,
-        plan.config.restore,
-    )
+    store, snapshots = plan.sovereign.object_storage, plan.sovereign.etcd_snapshots
+    restore = plan.config.restore
     assert store and snapshots and restore
     access_key, secret_key = [
         await known(region.pending_inputs.secrets[key]) for key in (store.access_key, store.secret_key)

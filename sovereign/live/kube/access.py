@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from sovereign.live.kube.client import KubeClient, path, path_of
+from sovereign.live.kube.client import KubeClient, path_of
 from sovereign.live.waiting import until
 from sovereign.observed.queries import ACCESS_NAMESPACE as NAMESPACE
 from sovereign.plan import labels
@@ -45,11 +45,12 @@ async def grant(cluster: KubeClient, name: str, role: str, seconds: int) -> tupl
     async def attempt() -> tuple[str, Grant]:
         account = await cluster.get(path_of(_account(name)))
         before = account and Grant.of(account)
-        if not before or before.role != role:
+        anew = not before or before.role != role
+        if anew:
             # A token has the role of its account, so an older one must not outlive a change of the role.
             await _delete(cluster, name)
         await cluster.apply(make("v1", "Namespace", None, NAMESPACE))
-        if not before or before.role != role:
+        if anew:
             await cluster.apply(_account(name))
         request = make(
             "authentication.k8s.io/v1", "TokenRequest", None, name, spec={"expirationSeconds": seconds}
@@ -72,7 +73,7 @@ async def revoke(cluster: KubeClient, name: str) -> bool:
 
 async def _delete(cluster: KubeClient, name: str) -> bool:
     """The API remembers a valid token for some seconds, but forgets a binding at once."""
-    found = await cluster.get(path("v1", "serviceaccounts", NAMESPACE, name))
+    found = await cluster.get(path_of(_account(name)))
     await cluster.delete(path_of(_binding(name)))
     await cluster.delete(path_of(_account(name)))
     return bool(found)

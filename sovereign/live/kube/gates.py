@@ -6,7 +6,7 @@ from sovereign.live.kube import probe
 from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import NotYet, until
 from sovereign.observed.cluster import ObservedCluster
-from sovereign.observed.objects import has_ready_pod
+from sovereign.observed.objects import default_flags, has_ready_pod
 from sovereign.plan import RegionPlan, labels
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons import storage
@@ -75,10 +75,7 @@ async def default_class(cluster: KubeClient, region: RegionPlan) -> list[str]:
     """Makes the chosen class the default among ours. Returns other people's classes that also claim to be."""
 
     async def attempt() -> list[str]:
-        defaults = {
-            each["metadata"]["name"]: each["metadata"].get("annotations", {}).get(DEFAULT_CLASS) == "true"
-            for each in await cluster.items(CLASSES)
-        }
+        defaults = default_flags(await cluster.items(CLASSES))
         if region.storage not in defaults:
             raise NotYet("it does not exist")
         # The chosen one first, so that there is never none.

@@ -9,10 +9,12 @@ from functools import partial
 from sovereign.live.kube.client import KubeClient, path
 from sovereign.live.waiting import NotYet, until
 from sovereign.observed.cluster import Node
+from sovereign.observed.objects import annotation
 from sovereign.plan import PoolPlan, RegionPlan, ServerPlan, labels
 from sovereign.plan.model import Version
 from sovereign.render.kube import CONTROL_PLANE, Object, taint
 from sovereign.review.cluster import NODE_RUNBOOK
+from sovereign.sentinel import condition
 
 NODES = path("v1", "nodes")
 # The labels and taints that we have set, so that we take away none but those.
@@ -39,7 +41,7 @@ def node(body: Object) -> Node:
     return Node(
         name=metadata["name"],
         control_plane=CONTROL_PLANE in metadata.get("labels", {}),
-        ready=any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ())),
+        ready=condition(body, "Ready").get("status") == "True",
         version=Version.of(release[0]) if release else None,
         labels=metadata.get("labels", {}),
         server_id=annotations.get(SERVER_ID, server_id if provider == "hcloud" else None),
@@ -62,9 +64,7 @@ def _taint_text(given: Object) -> str:
 
 
 def _managed(body: Object) -> Object:
-    return dict(
-        json.loads(body["metadata"].get("annotations", {}).get(MANAGED, '{"labels": [], "taints": []}'))
-    )
+    return dict(json.loads(annotation(body, MANAGED) or '{"labels": [], "taints": []}'))
 
 
 async def read(cluster: KubeClient) -> dict[str, Node]:
@@ -82,7 +82,7 @@ async def assign(cluster: KubeClient, name: str, server_id: str) -> None:
 async def cordon(cluster: KubeClient, name: str) -> None:
     """A cordon that someone else set is never lifted by us."""
     if body := await cluster.get(f"{NODES}/{name}"):
-        marked = body["metadata"].get("annotations", {}).get(CORDONED) == "true"
+        marked = annotation(body, CORDONED) == "true"
         ours = marked or not body.get("spec", {}).get("unschedulable")
         change = {"metadata": {"annotations": {CORDONED: str(ours).lower()}}, "spec": {"unschedulable": True}}
         await cluster.patch(f"{NODES}/{name}", change)
@@ -90,7 +90,7 @@ async def cordon(cluster: KubeClient, name: str) -> None:
 
 async def uncordon(cluster: KubeClient, name: str) -> None:
     body = await cluster.get(f"{NODES}/{name}")
-    if body and (mark := body["metadata"].get("annotations", {}).get(CORDONED)):
+    if body and (mark := annotation(body, CORDONED)):
         spec = {"unschedulable": None} if mark == "true" else {}
         await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": {CORDONED: None}}, "spec": spec})
 
@@ -119,10 +119,9 @@ async def sync(cluster: KubeClient, region: RegionPlan, skipped: Collection[str]
 
     async def attempt() -> None:
         planned = {server.name: server for server in region.servers}
-        groups = {group.name: group.pool for group in region.groups}
         for body in await cluster.items(NODES):
             name = body["metadata"]["name"]
-            group = groups.get(body["metadata"].get("labels", {}).get(labels.NODE_GROUP))
+            group = region.pool_of_group.get(body["metadata"].get("labels", {}).get(labels.NODE_GROUP))
             pool = _with_topology(body, planned[name]) if name in planned else group
             if pool and name not in skipped and (change := changes(body, pool)):
                 await cluster.patch(f"{NODES}/{name}", change)

@@ -8,9 +8,9 @@ from sovereign.live.kube import nodes
 from sovereign.live.kube.client import ApiError, KubeClient, path
 from sovereign.live.waiting import NotYet, until
 from sovereign.plan import RegionPlan, labels
-from sovereign.plan.model import Version
 from sovereign.render.addons.upgrade import NAMESPACE, PLANS, WANTED
 from sovereign.render.kube import Object
+from sovereign.sentinel import condition
 
 JOBS = path("batch/v1", "jobs", NAMESPACE)
 _RUNBOOK = "See 'An upgrade failed or stalled' in the runbook"
@@ -25,9 +25,7 @@ async def run(cluster: KubeClient, region: RegionPlan, name: str) -> None:
     async def start() -> None:
         # A job that failed in an earlier run is never tried again while it is there.
         for job in await _failed(cluster):
-            await cluster.request(
-                "DELETE", f"{JOBS}/{job['metadata']['name']}", propagationPolicy="Background"
-            )
+            await cluster.delete(f"{JOBS}/{job['metadata']['name']}", propagationPolicy="Background")
         done = dict.fromkeys(f"plan.upgrade.cattle.io/{plan}" for plan in PLANS.values())
         # The controller looks again only when the Node changes, so the label comes off first.
         for wanted in (None, labels.encode(region.k3s_version)):
@@ -39,7 +37,7 @@ async def run(cluster: KubeClient, region: RegionPlan, name: str) -> None:
             lines = [*await _causes(cluster, failed[0]), f"{_RUNBOOK}."]
             raise SovereignError("\n  ".join([f"The upgrade of {name} failed in the job {job}.", *lines]))
         node = (await nodes.read(cluster)).get(name)
-        if not node or node.version != Version.of(region.k3s_version):
+        if not node or node.version != region.release:
             raise NotYet(f"it runs {node.version if node else 'nothing'}")
         if not node.ready:
             raise NotYet("it is not Ready")
@@ -48,7 +46,7 @@ async def run(cluster: KubeClient, region: RegionPlan, name: str) -> None:
             raise NotYet("it is still cordoned")
         await cluster.patch(f"{nodes.NODES}/{name}", {"metadata": {"labels": {WANTED: None}}})
 
-    if not before or before.cordoned or before.version != Version.of(region.k3s_version):
+    if not before or before.cordoned or before.version != region.release:
         await until(f"the API to start the upgrade of {name}", seconds, start)
     await until(f"{name} to reach {region.k3s_version}", seconds, finished, _RUNBOOK)
 
@@ -56,21 +54,14 @@ async def run(cluster: KubeClient, region: RegionPlan, name: str) -> None:
 async def cancel(cluster: KubeClient, name: str) -> None:
     """Calls off an upgrade to a release that is no longer the pin. Its job had cordoned the node."""
     for job in await cluster.items(JOBS, labelSelector=f"upgrade.cattle.io/node={name}"):
-        await cluster.request("DELETE", f"{JOBS}/{job['metadata']['name']}", propagationPolicy="Background")
+        await cluster.delete(f"{JOBS}/{job['metadata']['name']}", propagationPolicy="Background")
     change = {"metadata": {"labels": {WANTED: None}}, "spec": {"unschedulable": None}}
     await cluster.patch(f"{nodes.NODES}/{name}", change)
 
 
 async def _failed(cluster: KubeClient) -> list[Object]:
     jobs = await cluster.items(JOBS, labelSelector=f"upgrade.cattle.io/plan in ({','.join(PLANS.values())})")
-    return [
-        job
-        for job in jobs
-        if any(
-            c["type"] == "Failed" and c["status"] == "True"
-            for c in job.get("status", {}).get("conditions", ())
-        )
-    ]
+    return [job for job in jobs if condition(job, "Failed").get("status") == "True"]
 
 
 async def _causes(cluster: KubeClient, job: Object) -> list[str]:

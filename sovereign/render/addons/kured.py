@@ -5,7 +5,6 @@ from importlib.resources import files
 
 from sovereign import pins
 from sovereign.plan import RegionPlan, labels
-from sovereign.plan.model import Version
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.addons.model import Addon, Phase, Stage
 from sovereign.render.addons.shapes import RBAC, AddonChart, cluster_role_binding
@@ -33,7 +32,7 @@ def manifests(region: RegionPlan, inputs: ResolvedInputs) -> Iterator[StagedMani
     binding = cluster_role_binding(_SENTINEL, role=_SENTINEL, account=NAME, namespace=SYSTEM)
     chart = _HELM.body(region, inputs, pins.KURED_CHART, values(region))
     role = make(f"{RBAC}/v1", "ClusterRole", None, _SENTINEL, rules=rules)
-    policy = _policy() if Version.of(region.k3s_version).minor >= _FIRST_WITH_POLICIES else ()
+    policy = _policy() if region.release.minor >= _FIRST_WITH_POLICIES else ()
     for body in (make("v1", "ConfigMap", SYSTEM, _SENTINEL, data=script), role, binding, *policy, chart):
         yield StagedManifest("reboots", body)
 

@@ -4,7 +4,6 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from sovereign.commands.doctor import gateway
 from sovereign.live.kube import mesh as cilium
 from sovereign.observed import queries
 from sovereign.observed.cluster import MeshStatus
@@ -149,4 +148,4 @@ def test_the_nodes_of_a_size_that_left_the_stack_file_are_for_up_to_delete():
 
 
 def test_a_private_pool_needs_the_gateway_before_it_has_a_server():
-    assert [gateway.is_needed(planned(publicAddress=public)) for public in (True, False)] == [False, True]
+    assert [planned(publicAddress=public).needs_gateway for public in (True, False)] == [False, True]

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenacity import retry, retry_if_exception_message, stop_after_attempt
 
+from sovereign.config.types import camel
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.providers.protocol import UNKNOWN
 from sovereign.sandbox.state import Json, require
@@ -19,10 +20,6 @@ _outlast_conflicts = retry(
 
 def snake(name: str) -> str:
     return re.sub("[A-Z]", lambda letter: f"_{letter[0].lower()}", name)
-
-
-def camel(name: str) -> str:
-    return re.sub("_(.)", lambda letter: letter[1].upper(), name)
 
 
 def renamed(value: Any, case: Callable[[str], str]) -> Any:

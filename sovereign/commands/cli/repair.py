@@ -1,4 +1,4 @@
-"""`sovereign replace`."""
+"""`sovereign replace` and `sovereign recover`, which repair a stack."""
 
 from functools import partial
 from typing import Annotated
@@ -39,3 +39,17 @@ def replace(
         tell("Each round of workers takes one `pulumi up`. Only the first asks for confirmation.")
     built = work.run(yes=yes, tell=tell)
     tell(f"Rebuilt {', '.join(built)}." if built else "There was no node to rebuild.")
+
+
+def recover(
+    made: Annotated[list[str] | None, typer.Argument(help="KIND/NAME=ID of each that exists.")] = None,
+    stack: StackOption = None,
+) -> None:
+    """Record what a killed update had made. The next preview prints this command with its arguments."""
+    from sovereign.live import pulumi_cli
+    from sovereign.review import interrupted
+
+    ids = {key: id for key, _, id in (each.partition("=") for each in made or ())}
+    deployment, urns = interrupted.settle(pulumi_cli.export(stack), ids)
+    pulumi_cli.overwrite(stack, deployment, refresh=urns)
+    print(f"Recorded {len(urns)} resource{'s' * (len(urns) != 1)}. Now run `pulumi up`.")

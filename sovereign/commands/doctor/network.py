@@ -1,15 +1,40 @@
-"""Whether the zone at Hetzner holds the planned record sets. It asks Hetzner's API, and no resolver."""
+"""A region's ways out and in: its gateway, and its DNS records. Hetzner's API is asked, and no resolver."""
 
 from collections.abc import Iterator
 from ipaddress import ip_address
 
 from sovereign.commands.doctor.evidence import Evidence
 from sovereign.commands.doctor.report import Verdict
-from sovereign.observed.resources import Balancer, RecordSet
-from sovereign.plan import dns
+from sovereign.observed.resources import Balancer, Network, RecordSet, Server
+from sovereign.plan import dns, names
+
+DEFAULT_ROUTE = "0.0.0.0/0"
 
 
-def match(seen: Evidence) -> Iterator[Verdict]:
+def gateway(seen: Evidence) -> Iterator[Verdict]:
+    if isinstance(project := seen.project_with("Network"), str):
+        yield Verdict("not run", f"The gateway was not checked. {project}")
+        return
+    [planned] = (each for each in seen.plan.gateways if each.zone == seen.region.zone)
+    # They are found by name, since the gateway of a region's own stack has the labels of another stack.
+    server, network = project.named(Server, planned.name), names.network(seen.plan.config, planned.zone)
+    next_hop = (found := project.named(Network, network)) and found.routes.get(DEFAULT_ROUTE)
+    where = " on the Sovereign's stack" if seen.region.config.stack else ""
+    fix = f"Run `pulumi up --refresh`{where}."
+    if not server:
+        yield Verdict("failure", f"{planned.name} does not exist. {fix}")
+    elif not server.running:
+        yield Verdict("failure", f"{planned.name} is off. Switch it on in the Hetzner console.")
+    elif not server.has_network:
+        yield Verdict("failure", f"{planned.name} has no private network. {fix}")
+    if not next_hop:
+        yield Verdict("failure", f"{network} has no default route. {fix}")
+    elif next_hop != planned.private_ip:
+        text = f"The default route of {network} leads to {next_hop}, and the gateway is {planned.private_ip}."
+        yield Verdict("failure", f"{text} Delete that route in the Hetzner console. {fix}")
+
+
+def records(seen: Evidence) -> Iterator[Verdict]:
     if isinstance(project := seen.project_with("Zone", "LoadBalancer"), str):
         yield Verdict("not run", f"The records were not checked. {project}")
         return
