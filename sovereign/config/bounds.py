@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from sovereign.errors import InputError
+from sovereign.errors import InputError, file_errors
 from sovereign.yamlsize import DataSize, EndlessAlias, measure
 
 MAX_VALUES = 50_000
@@ -30,11 +30,8 @@ def too_deep(file: Path) -> InputError:
 
 def read(file: Path, most: int, example: str) -> bytes:
     """Read a file of up to `most` bytes. `example` is the name of a file of the wanted kind."""
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(most + 1)
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}.\n  Name a file like {example}.") from None
+    with file_errors(file, f"Name a file like {example}."), file.open("rb") as stream:
+        content = stream.read(most + 1)
     if len(content) > most:
         raise InputError(f"{file}: is over {most:,} bytes.\n  {_KEEP_SMALL}")
     return content

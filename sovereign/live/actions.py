@@ -30,9 +30,8 @@ from sovereign.live.waiting import NotYet, together, until
 from sovereign.observed.cluster import Node
 from sovereign.observed.resources import Resource
 from sovereign.plan import RegionPlan, labels
-from sovereign.render.encryption_job import EncryptionStage
 from sovereign.render.kube import StagedManifest
-from sovereign.render.settings_job import SettingsJob
+from sovereign.render.node_job import EncryptionStage, SettingsJob
 from sovereign.update import steps as do
 
 T = TypeVar("T")

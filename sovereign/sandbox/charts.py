@@ -4,7 +4,6 @@ import functools
 import json
 import subprocess
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import yaml
 
@@ -19,22 +18,18 @@ FLUX_KINDS = ("GitRepository", "HelmRepository", "Kustomization", "HelmRelease")
 POD = {"containers": [{"name": "main", "image": "simulated"}]}
 
 
-def manifest(version: str, kind: str, name: str, namespace: str | None = None, **fields: Any) -> Json:
-    return make(version, kind, namespace, name, **fields)
-
-
 def crd(version: str, kind: str, plural: str, scope: str = "Namespaced") -> Json:
     group, name = version.split("/")
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     versions = [{"name": name, "served": True, "storage": True, "schema": schema}]
     spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions}
-    return manifest(*CRD, f"{plural}.{group}", spec=spec)
+    return make(*CRD, None, f"{plural}.{group}", spec=spec)
 
 
 def storage_class(name: str, driver: str, default: object, binding: str = "WaitForFirstConsumer") -> Json:
     notes = {"storageclass.kubernetes.io/is-default-class": str(bool(default)).lower()}
     fields: Json = {"provisioner": driver, "volumeBindingMode": binding, "metadata": {"annotations": notes}}
-    return manifest("storage.k8s.io/v1", "StorageClass", name, **fields)
+    return make("storage.k8s.io/v1", "StorageClass", None, name, **fields)
 
 
 def ready(kind: str, count: int) -> Json:
@@ -45,13 +40,13 @@ def ready(kind: str, count: int) -> Json:
 def workload(kind: str, name: str, namespace: str, count: int = 1, image: str = "simulated") -> Json:
     labels, pod = {"k8s-app": name}, {"containers": [{"name": "main", "image": image}]}
     spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
-    return manifest("apps/v1", kind, name, namespace, spec=spec, status=ready(kind, count))
+    return make("apps/v1", kind, namespace, name, spec=spec, status=ready(kind, count))
 
 
 def job(name: str, namespace: str, labels: Json, outcome: str) -> Json:
     status = assets.table("objects")["job_statuses"][outcome]
     spec = {"template": {"spec": POD | {"restartPolicy": "Never"}}}
-    return manifest("batch/v1", "Job", name, namespace, metadata={"labels": labels}, spec=spec, status=status)
+    return make("batch/v1", "Job", namespace, name, metadata={"labels": labels}, spec=spec, status=status)
 
 
 @functools.cache
@@ -69,7 +64,7 @@ def cilium(values: Json, namespace: str, nodes: int) -> Iterator[Json]:
     cluster = {"name": "default", "id": 0} | values.get("cluster", {})
     yield crd("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "ciliumclusterwidenetworkpolicies", "Cluster")
     data = {"cluster-name": cluster["name"], "cluster-id": str(cluster["id"])}
-    yield manifest("v1", "ConfigMap", "cilium-config", namespace, data=data)
+    yield make("v1", "ConfigMap", namespace, "cilium-config", data=data)
     yield workload("DaemonSet", "cilium", namespace, nodes)
     if values.get("clustermesh", {}).get("useAPIServer"):
         yield workload("Deployment", "clustermesh-apiserver", namespace)

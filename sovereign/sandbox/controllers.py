@@ -10,8 +10,9 @@ import yaml
 
 from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
 from sovereign.merging import merge
+from sovereign.render.kube import make
 from sovereign.sandbox import assets, charts, encryption, jobs
-from sovereign.sandbox.charts import APPLY, manifest
+from sovereign.sandbox.charts import APPLY
 from sovereign.sandbox.cluster import SandboxCluster
 from sovereign.sandbox.elastic import Autoscaler, CloudController
 from sovereign.sandbox.objects import Objects
@@ -51,7 +52,7 @@ def new_node(machine: Json) -> Json:
     parts = (re.split("[=:]", taint) for taint in config.get("node-taint", []))
     taints = [{"key": key, "value": "".join(value), "effect": effect} for key, *value, effect in parts]
     spec = {"providerID": f"hcloud://{machine['id']}", "taints": taints}
-    return manifest("v1", "Node", machine["name"], metadata={"labels": labels}, spec=spec)
+    return make("v1", "Node", None, machine["name"], metadata={"labels": labels}, spec=spec)
 
 
 def node_status(machine: Json | None, faults: Faults) -> Json:
@@ -211,7 +212,7 @@ class Controllers(Objects):
         release = {"version": 1, "chart": {"metadata": {"version": spec.get("version")}}, "config": values}
         packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(release).encode(), mtime=0)))
         secret, data = f"sh.helm.release.v1.{name}.v1", {"release": packed.decode()}
-        items.append(manifest("v1", "Secret", secret, namespace, metadata=record, data=data))
+        items.append(make("v1", "Secret", namespace, secret, metadata=record, data=data))
         where = {"cluster": self.cluster.record["name"]}
         if "deletionTimestamp" in chart["metadata"]:
             for item in [*items, *([old_job] if old_job else [])]:
@@ -219,7 +220,7 @@ class Controllers(Objects):
             self._installed.pop(source, None)
             self.world.journal("uninstall", "HelmChart", name, None, **where)
             return
-        home, holds = manifest("v1", "Namespace", namespace), self.world.faults.hold_charts
+        home, holds = make("v1", "Namespace", None, namespace), self.world.faults.hold_charts
         held = spec.get("version") == "0.0.0" or any(self.faulted(holds, each) for each in (name, source))
         installed = self._applied.get(path_of(items[-1])) == items[-1]
         if not held and not installed and not await self.api.get(path_of(home)):
@@ -264,7 +265,7 @@ class Controllers(Objects):
             if started.pop(job["metadata"]["uid"], None) or not machine:
                 continue
             if state := await jobs.run(self.cluster, self.api, machine, job):
-                pod = manifest("v1", "Pod", f"{name}-{job['metadata']['uid'][:5]}", "kube-system", **template)
+                pod = make("v1", "Pod", "kube-system", f"{name}-{job['metadata']['uid'][:5]}", **template)
                 made = await self.api.request("POST", path("v1", "pods", "kube-system"), pod)
                 status = {"name": "settings", "image": "", "imageID": "", "ready": False, "restartCount": 0}
                 await self.patch(

@@ -19,9 +19,9 @@ from sovereign import plan as planning
 from sovereign.config.gitops import KIT
 from sovereign.errors import SovereignError
 from sovereign.live import interrupts
+from sovereign.observed.objects import default_flags
 from sovereign.plan import RegionPlan
 from sovereign.plan.secrets import FLUX
-from sovereign.render.kube import DEFAULT_CLASS
 from sovereign.sandbox.client import Sandbox
 
 STACK = "three-regions"
@@ -98,14 +98,6 @@ def _read(sandbox: Sandbox, project: Path, region: RegionPlan) -> list[str]:
     )
     cluster = release["spec"]["values"]["cluster"]
     found = sandbox.get(server, "nodes,storageclasses")["items"]
-    defaults = [
-        o["metadata"]["name"]
-        for o in found
-        if o["metadata"].get("annotations", {}).get(DEFAULT_CLASS) == "true"
-    ]
-    return [
-        str(sum(o["kind"] == "Node" for o in found)),
-        cluster["name"],
-        str(cluster["id"]),
-        ", ".join(defaults),
-    ]
+    nodes = [each for each in found if each["kind"] == "Node"]
+    defaults = [name for name, default in default_flags(found).items() if default]
+    return [str(len(nodes)), cluster["name"], str(cluster["id"]), ", ".join(defaults)]

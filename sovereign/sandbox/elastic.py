@@ -14,8 +14,8 @@ from typing import ClassVar
 import yaml
 
 from sovereign.live.kube.client import path
+from sovereign.render.kube import make
 from sovereign.sandbox import charts
-from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.objects import Objects
 from sovereign.sandbox.state import Json, RefusedError, require
 
@@ -179,7 +179,7 @@ class CloudController(Program):
         fields: Json = {"type": "Warning", "reason": "SyncLoadBalancerFailed", "message": message}
         fields["involvedObject"] = about | {"apiVersion": "v1", "kind": "Service"}
         name = f"{about['name']}.{about['uid'][:8]}"
-        await self.kube.apply(manifest("v1", "Event", name, about["namespace"], **fields))
+        await self.kube.apply(make("v1", "Event", about["namespace"], name, **fields))
 
 
 class Autoscaler(Program):
@@ -222,7 +222,7 @@ class Autoscaler(Program):
                 except RefusedError as error:
                     demand["refusal"] = str(error)
         text = yaml.safe_dump(self._status(nodes), sort_keys=False)
-        await self.kube.apply(manifest("v1", "ConfigMap", STATUS, self.namespace, data={"status": text}))
+        await self.kube.apply(make("v1", "ConfigMap", self.namespace, STATUS, data={"status": text}))
 
     def _named(self, kind: str) -> Json:
         """As in the real one, a name that Hetzner does not know counts as none."""

@@ -2,7 +2,8 @@
 
 from sovereign.live.kube.client import KubeClient, path_of
 from sovereign.merging import merge
-from sovereign.sandbox.charts import APPLY, MERGE, manifest
+from sovereign.render.kube import make
+from sovereign.sandbox.charts import APPLY, MERGE
 from sovereign.sandbox.cluster import SandboxCluster
 from sovereign.sandbox.state import Json, matches
 
@@ -16,7 +17,7 @@ class Objects:
         return matches(patterns, name, *(f"{name}@{machine['name']}" for machine in self.cluster.machines()))
 
     async def items(self, version: str, kind: str, namespace: str | None = None, **query: str) -> list[Json]:
-        items = await self.api.items(path_of(manifest(version, kind, "", namespace)), **query)
+        items = await self.api.items(path_of(make(version, kind, namespace, "")), **query)
         return [{"apiVersion": version, "kind": kind, **item} for item in items]
 
     async def patch(self, item: Json, changes: Json, part: str = "") -> None:

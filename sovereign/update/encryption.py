@@ -1,12 +1,12 @@
 """Plans the encryption of a running cluster's Secrets, from whatever stage its servers report.
 
-The stages are those of k3s's manual. `render.encryption_job` says what each does.
+The stages are those of k3s's manual. `render.node_job` says what each does.
 """
 
 from collections.abc import Sequence
 
 from sovereign.errors import Problem
-from sovereign.render.encryption_job import EncryptionStage
+from sovereign.render.node_job import EncryptionStage
 from sovereign.review import encryption
 from sovereign.review.encryption import ACTIVE, FINISHED, START
 from sovereign.update import steps as do

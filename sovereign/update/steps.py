@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sovereign.errors import Problem
-from sovereign.render.encryption_job import EncryptionStage
+from sovereign.render.node_job import EncryptionStage
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from sovereign import pins
-from sovereign.render.encryption_job import FLAG
 from sovereign.render.inputs import ClusterHistory
+from sovereign.render.node_job import ENCRYPTION_FLAG
 from tests.boot.machine import PRIVATE_LINK, PUBLIC, sha256
 from tests.render.support import HA, MESH, SNAPSHOTS, load
 
@@ -283,7 +283,9 @@ def test_a_server_that_joins_an_older_cluster_encrypts_secrets_if_its_peer_does(
     machine = boot("cp2", HA, record={}).given(peers="10.0.1.2", late_config=2)
     assert machine.given(**{"peer_encrypts": ""} if encrypts else {}).run("node") == 0
     assert "secrets-encryption" not in machine.rendered.k3s("cp2")
-    assert machine.has(FLAG.path) == encrypts and (not encrypts or machine.read(FLAG.path) == FLAG.content)
+    assert machine.has(ENCRYPTION_FLAG.path) == encrypts and (
+        not encrypts or machine.read(ENCRYPTION_FLAG.path) == ENCRYPTION_FLAG.content
+    )
     token = machine.rendered.material.agent_token
     assert machine.lines("login") == [f'user = "node:{token}"'] and token not in str(machine.calls("curl"))
 
@@ -302,7 +304,7 @@ def test_every_server_of_a_new_cluster_encrypts_secrets_from_its_first_start(boo
 def test_a_snapshot_with_encrypted_secrets_is_restored_with_the_flag(boot, content, restores):
     machine = boot("cp1", LOST, record={}, **RESTORE).given(snapshots="etcd-snapshot-1", database=content)
     assert machine.run("node") == 0
-    assert (len(machine.calls("k3s")), machine.has(FLAG.path)) == (restores, restores == 2)
+    assert (len(machine.calls("k3s")), machine.has(ENCRYPTION_FLAG.path)) == (restores, restores == 2)
 
 
 def test_a_restore_reads_the_regions_folder_before_k3s_starts(boot):

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from sovereign import on_node
-from sovereign.render import encryption_job, settings_job, topics, userdata
-from sovereign.render.encryption_job import FLAG, Stage
+from sovereign.render import node_job, topics, userdata
+from sovereign.render.node_job import ENCRYPTION_FLAG, EncryptionStage
 from sovereign.sandbox import encryption, jobs
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.fleet import save_instance, unpack
@@ -43,7 +43,7 @@ class Host:
     def job(self, due=None, **settings):
         found, server, wanted = self.rendered(settings)
         due = due or [key for key in topics.IN_PLACE if wanted.get(key) != self.labels.get(key)]
-        return settings_job.of(found.region, found.material, server, due, self.labels)
+        return node_job.for_settings(found.region, found.material, server, due, self.labels)
 
     def run(self, due=None, before=None, **settings):
         """`before` is a program, and a line of shell that its shim runs first. Returns the exit code."""
@@ -316,7 +316,7 @@ def test_a_node_keeps_the_digest_of_the_image_that_it_runs(tmp_path):
 
 def run_stage(host, stage, before=None, faults=FAULTS):
     found, server, _ = host.rendered({"record": {}})
-    files = encryption_job.of(found.region, server, Stage(stage)).files["data"]
+    files = node_job.for_encryption(found.region, server, EncryptionStage(stage)).files["data"]
     code = host.execute(files, before, faults, SOVEREIGN_POLL="0")
     return code, [line[4:] for line in host.calls.splitlines() if line.startswith("k3s ")], host.restarts
 
@@ -333,7 +333,9 @@ def test_each_stage_of_the_encryption_can_be_repeated_and_touches_no_other_file(
         (0, [], 0),
     ]
     assert [run_stage(host, stage) for stage in ("enable", "reload")] == [(0, [], 0), (0, [], 1)]
-    assert host.files().items() - before.items() == {(file := host.file(FLAG.path), host.files()[file])}
+    assert host.files().items() - before.items() == {
+        (file := host.file(ENCRYPTION_FLAG.path), host.files()[file])
+    }
 
 
 def test_without_a_snapshot_the_encryption_does_not_begin(tmp_path):

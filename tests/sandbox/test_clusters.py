@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
+from sovereign.render.kube import make
 from sovereign.sandbox import Sandbox, charts
-from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.controllers import HELM, UNMANAGED
 from sovereign.sandbox.fleet import OFFLINE
@@ -32,7 +32,7 @@ def defaults(sandbox):
 
 
 def chart(name, **metadata):
-    return manifest(HELM, "HelmChart", name, "kube-system", metadata=metadata, spec={"chart": name})
+    return make(HELM, "HelmChart", "kube-system", name, metadata=metadata, spec={"chart": name})
 
 
 def test_the_cluster_script_is_retried_until_it_succeeds(sandbox):
@@ -170,7 +170,7 @@ def test_a_held_chart_installs_nothing_until_it_is_let_go(sandbox):
         assert (succeeded(), sandbox.get("cp1", "daemonset/cilium", "-nkube-system")) == (None, {})
     assert succeeded() == 1
     values = {"valuesContent": "{cluster: {name: a, id: 2}, clustermesh: {useAPIServer: true}}"}
-    apply(sandbox, manifest(HELM, "HelmChartConfig", "cilium", "kube-system", spec=values))
+    apply(sandbox, make(HELM, "HelmChartConfig", "kube-system", "cilium", spec=values))
     config = sandbox.get("cp1", "configmap/cilium-config", "-nkube-system")["data"]
     assert config == {"cluster-name": "a", "cluster-id": "2"}
     assert (
@@ -192,10 +192,10 @@ def test_agents_are_upgraded_after_servers_and_not_while_upgrades_fail(sandbox):
     def plan(name, operator, **spec):
         term = {"key": "node-role.kubernetes.io/control-plane", "operator": operator}
         spec |= {"version": "v2", "nodeSelector": {"matchExpressions": [term]}}
-        return manifest("upgrade.cattle.io/v1", "Plan", name, "system-upgrade", spec=spec)
+        return make("upgrade.cattle.io/v1", "Plan", "system-upgrade", name, spec=spec)
 
     controller = charts.workload("Deployment", "system-upgrade-controller", "system-upgrade")
-    apply(sandbox, manifest("v1", "Namespace", "system-upgrade"), controller)
+    apply(sandbox, make("v1", "Namespace", None, "system-upgrade"), controller)
     with sandbox.inject(fail_upgrades=True):
         apply(
             sandbox,
@@ -212,7 +212,7 @@ def test_agents_are_upgraded_after_servers_and_not_while_upgrades_fail(sandbox):
 
 
 def test_a_pod_finishes_terminating_only_on_a_running_node(sandbox):
-    apply(sandbox, manifest("v1", "Pod", "p", "default", spec=charts.POD | {"nodeName": "w1"}))
+    apply(sandbox, make("v1", "Pod", "default", "p", spec=charts.POD | {"nodeName": "w1"}))
     sandbox.power_off("w1")
     remove(sandbox, "pod/p", "--wait=false")
     assert sandbox.get("cp1", "pod/p")
@@ -224,7 +224,7 @@ def test_a_pod_finishes_terminating_only_on_a_running_node(sandbox):
 def test_only_a_known_snapshot_restores_a_lost_cluster(tmp_path):
     with Sandbox(tmp_path) as sandbox:
         found(sandbox)
-        apply(sandbox, manifest("v1", "ConfigMap", "kept", "default"))
+        apply(sandbox, make("v1", "ConfigMap", "default", "kept"))
         snapshot = sandbox.snapshot("cp1")
         for name in ("cp1", "cp2", "cp3"):
             sandbox.delete(name)

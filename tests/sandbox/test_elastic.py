@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from sovereign.errors import SovereignError
+from sovereign.render.kube import make
 from sovereign.sandbox import Sandbox
-from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.client import TOKEN
 from sovereign.sandbox.controllers import HELM
 from sovereign.sandbox.elastic import CLEANUP, EXCLUDED, STATUS
@@ -26,7 +26,7 @@ GROUPS = {"spare": "cax21", "first": "cx33"}
 
 def chart(name, values):
     spec = {"chart": name, "valuesContent": json.dumps(values)}
-    return manifest(HELM, "HelmChart", name, "kube-system", spec=spec)
+    return make(HELM, "HelmChart", "kube-system", name, spec=spec)
 
 
 def controller():
@@ -75,14 +75,12 @@ def secret():
         "defaultSubnetIPRange": "10.0.1.0/24",
         "nodeConfigs": dict.fromkeys(GROUPS, group),
     }
-    return manifest(
-        "v1", "Secret", "s", "kube-system", stringData={"token": TOKEN, "config": json.dumps(config)}
-    )
+    return make("v1", "Secret", "kube-system", "s", stringData={"token": TOKEN, "config": json.dumps(config)})
 
 
 def service(name, namespace="default", port=80, **spec):
     spec = {"type": "LoadBalancer", "ports": [{"port": port}]} | spec
-    return manifest("v1", "Service", name, namespace, spec=spec)
+    return make("v1", "Service", namespace, name, spec=spec)
 
 
 def cloud(sandbox):
@@ -160,7 +158,7 @@ def test_a_service_has_a_balancer_that_follows_its_ports_and_the_nodes(sandbox):
 
 
 def test_a_stopped_controller_keeps_a_service_and_its_namespace_from_going(sandbox):
-    apply(sandbox, manifest("v1", "Namespace", "shop"), service("web", "shop"))
+    apply(sandbox, make("v1", "Namespace", None, "shop"), service("web", "shop"))
     set_replicas(sandbox, CONTROLLER, 0)
     remove(sandbox, "namespace/shop", "--wait=false")
     assert (ready(sandbox, CONTROLLER), len(balancers(sandbox))) == (0, 1)

@@ -14,8 +14,8 @@ import pytest
 from pulumi.runtime.proto import provider_pb2
 
 from sovereign import tools
+from sovereign.render.kube import make
 from sovereign.sandbox import charts, keys, processes
-from sovereign.sandbox.charts import manifest
 from sovereign.sandbox.client import wait_for
 from sovereign.sandbox.cluster import KEY, kubeconfig
 from sovereign.sandbox.controllers import HELM, Controllers
@@ -99,7 +99,7 @@ def kubectl(cluster):
 
 def settings(name, namespace="default", notes=None, **data):
     metadata = {"annotations": {f"pulumi.com/{key}": value for key, value in notes.items()}} if notes else {}
-    return manifest("v1", "ConfigMap", name, namespace, metadata=metadata, data=data)
+    return make("v1", "ConfigMap", namespace, name, metadata=metadata, data=data)
 
 
 def stored(outputs):
@@ -164,7 +164,7 @@ def test_a_preview_is_a_dry_run_on_the_server(cluster, kubectl, upsert):
 
 @pytest.mark.parametrize(
     "item",
-    [settings("a", "absent"), settings("a", **{"not a key": UNKNOWN}), manifest("a.org/v1", "Absent", "a")],
+    [settings("a", "absent"), settings("a", **{"not a key": UNKNOWN}), make("a.org/v1", "Absent", None, "a")],
     ids=["namespace", "value", "kind"],
 )
 def test_a_preview_passes_when_the_update_has_yet_to_supply_something(provider, item):
@@ -184,7 +184,7 @@ def test_a_deletion_waits_for_finalizers_despite_skip_await(provider, kubectl, a
 
 def test_skip_await_ends_the_wait_for_a_namespace(provider, kubectl):
     notes = {"annotations": {"pulumi.com/skipAwait": "true"}, "finalizers": ["example.org/hold"]}
-    delete(provider, create(provider, manifest("v1", "Namespace", "held", metadata=notes)), timeout=1)
+    delete(provider, create(provider, make("v1", "Namespace", None, "held", metadata=notes)), timeout=1)
     assert "Terminating" in kubectl("get", "namespace/held")
 
 
@@ -198,7 +198,7 @@ def test_a_deletion_is_in_the_foreground_unless_an_annotation_says_otherwise(pro
 
 
 @pytest.mark.parametrize(
-    "item", [charts.workload("Deployment", "d", "default"), manifest(HELM, "HelmChartConfig", "c", "default")]
+    "item", [charts.workload("Deployment", "d", "default"), make(HELM, "HelmChartConfig", "default", "c")]
 )
 def test_the_cluster_finishes_a_foreground_deletion(provider, kubectl, item):
     create(provider, item)
@@ -211,12 +211,12 @@ def test_a_field_that_the_server_drops_shows_in_every_diff(provider):
 
 
 def test_a_namespace_on_a_cluster_wide_object_is_no_change(provider):
-    item = manifest("v1", "Namespace", "wide", "default")
+    item = make("v1", "Namespace", "default", "wide")
     assert changed(provider, create(provider, item), item, item) == []
 
 
 def test_the_state_keeps_the_annotation_of_kubectl_apply_in_clear(provider, kubectl):
-    item = manifest("v1", "Secret", "leak", "default", stringData={"a": "ours"})
+    item = make("v1", "Secret", "default", "leak", stringData={"a": "ours"})
     inputs = stored(provider.check("Secret", "leak", {}, item))
     outputs = create(provider, inputs)
     assert changed(provider, outputs, inputs, inputs) == []

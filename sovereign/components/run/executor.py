@@ -23,7 +23,7 @@ from sovereign.live.kube import addons, gates, nodes
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.reboots import RebootLock
 from sovereign.observed.cluster import Node
-from sovereign.render import settings_job
+from sovereign.render import node_job
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
 from sovereign.review import Rollout
 from sovereign.review import cluster as rules
@@ -180,10 +180,10 @@ class Executor:
                     await addons.prepare(self._live.client, self.plan, rendering.entries, stage)
                 await self._delivery.apply(rendering, stage)
 
-    def _settings_job(self, name: str) -> tuple[settings_job.SettingsJob, Node]:
+    def _settings_job(self, name: str) -> tuple[node_job.SettingsJob, Node]:
         server, node = self.rollout.serving[name], self.rollout.observed.nodes[name]
         due = self.rollout.settings_due(name)
-        return settings_job.of(self.plan, self._rendering().inputs, server, due, node.labels), node
+        return node_job.for_settings(self.plan, self._rendering().inputs, server, due, node.labels), node
 
     async def _halt(self, problem: Problem) -> None:
         if not self._preview:

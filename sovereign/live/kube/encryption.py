@@ -8,8 +8,7 @@ from sovereign.live.kube.client import KubeClient, path, unless_absent
 from sovereign.live.waiting import NotYet, until
 from sovereign.plan import RegionPlan, ServerPlan, labels
 from sovereign.plan.secrets import SYSTEM
-from sovereign.render import encryption_job
-from sovereign.render.encryption_job import EncryptionStage
+from sovereign.render.node_job import EncryptionStage, for_encryption
 from sovereign.review.encryption import FINISHED
 
 RUNBOOK = "See 'Secrets are not encrypted' in the runbook"
@@ -22,7 +21,7 @@ async def run(
 ) -> None:
     """Returns when the server's Node shows the stage. `leader` is the server that makes the key."""
     seconds, name = region.sovereign.timeouts.nodes, server.name
-    job = encryption_job.of(region, server, stage)
+    job = for_encryption(region, server, stage)
     code, lines = await node_job.run(client, job, "encryption", seconds, RUNBOOK)
     if code:
         raise SovereignError(

@@ -11,7 +11,7 @@ from sovereign.observed.cluster import Node
 from sovereign.on_node import UNDONE
 from sovereign.render import topics
 from sovereign.render.kube import Object
-from sovereign.render.settings_job import SettingsJob
+from sovereign.render.node_job import SettingsJob
 
 RUNBOOK = "See 'A settings change failed' in the runbook"
 

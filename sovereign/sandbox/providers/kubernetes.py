@@ -16,7 +16,8 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 
 from sovereign.live.kube.client import CONNECT_SECONDS, ApiError, KubeClient, path
 from sovereign.merging import merge
-from sovereign.sandbox.charts import APPLY, JSON, MERGE, manifest
+from sovereign.render.kube import make
+from sovereign.sandbox.charts import APPLY, JSON, MERGE
 from sovereign.sandbox.providers.protocol import StandIn, known, rule, secret
 from sovereign.sandbox.state import Json, RefusedError, require
 
@@ -183,7 +184,8 @@ class KubernetesStandIn(StandIn):
             return
         if kind.endswith("Patch"):
             if self._unless_absent("GET", outputs):
-                bare = manifest(outputs["apiVersion"], *(dig(outputs, path) for path in IDENTITY))
+                patched, name, namespace = (dig(outputs, path) for path in IDENTITY)
+                bare = make(outputs["apiVersion"], patched, namespace, name)
                 self._apply(bare, outputs["__fieldManager"])
             return
         inputs = outputs.get("__inputs", outputs)

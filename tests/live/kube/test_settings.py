@@ -7,7 +7,7 @@ from sovereign.live.kube import nodes, settings
 from sovereign.on_node import UNDONE
 from sovereign.render import topics
 from sovereign.render.kube import make
-from sovereign.render.settings_job import SettingsJob
+from sovereign.render.node_job import SettingsJob
 from tests.live.kube.fake import Fake, node, run
 
 OLD = {topics.SSH: "old", topics.PACKAGES: "old"}

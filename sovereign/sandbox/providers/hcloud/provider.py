@@ -7,6 +7,7 @@ from functools import cache
 from ipaddress import ip_network
 from typing import Any
 
+from sovereign.config.types import camel
 from sovereign.sandbox.assets import table
 from sovereign.sandbox.hetzner.client import ProjectClient
 from sovereign.sandbox.hetzner.project import ApiRefusedError, check_labels
@@ -16,7 +17,6 @@ from sovereign.sandbox.providers.hcloud.resource import (
     NestedResource,
     ResourceSchema,
     at,
-    camel,
     renamed,
 )
 from sovereign.sandbox.providers.protocol import UNKNOWN, StandIn, UnfinishedError, known, rule
