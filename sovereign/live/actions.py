@@ -30,9 +30,8 @@ from sovereign.live.waiting import NotYet, together, until
 from sovereign.observed.cluster import Node
 from sovereign.observed.resources import Resource
 from sovereign.plan import RegionPlan, labels
-from sovereign.render.encryption_job import EncryptionStage
 from sovereign.render.kube import StagedManifest
-from sovereign.render.settings_job import SettingsJob
+from sovereign.render.node_job import EncryptionStage, SettingsJob
 from sovereign.update import steps as do
 
 T = TypeVar("T")
@@ -199,7 +198,7 @@ class LiveActions:
 
     async def _delete_latecomers(self) -> None:
         found = await project.listed(self.hetzner, "Server", labels.selector(self.owner, self.region.name))
-        kept = {group.name for group in self.region.groups}
+        kept = self.region.pool_of_group
         made = (server for server in found if labels.is_autoscaled(server.labels))
         if not (late := [server for server in made if server.labels[labels.NODE_GROUP] not in kept]):
             return

@@ -23,8 +23,7 @@ from sovereign.live.kube import addons, gates, nodes
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.reboots import RebootLock
 from sovereign.observed.cluster import Node
-from sovereign.plan.model import Version
-from sovereign.render import settings_job
+from sovereign.render import node_job
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
 from sovereign.review import Rollout
 from sovereign.review import cluster as rules
@@ -181,10 +180,10 @@ class Executor:
                     await addons.prepare(self._live.client, self.plan, rendering.entries, stage)
                 await self._delivery.apply(rendering, stage)
 
-    def _settings_job(self, name: str) -> tuple[settings_job.SettingsJob, Node]:
+    def _settings_job(self, name: str) -> tuple[node_job.SettingsJob, Node]:
         server, node = self.rollout.serving[name], self.rollout.observed.nodes[name]
         due = self.rollout.settings_due(name)
-        return settings_job.of(self.plan, self._rendering().inputs, server, due, node.labels), node
+        return node_job.for_settings(self.plan, self._rendering().inputs, server, due, node.labels), node
 
     async def _halt(self, problem: Problem) -> None:
         if not self._preview:
@@ -216,7 +215,7 @@ class Executor:
 
     def _rendering(self) -> Rendering:
         """For the cluster as the steps so far have left it."""
-        rollout, cluster, pin = self.rollout, self.rollout.observed.cluster, Version.of(self.plan.k3s_version)
+        rollout, cluster, pin = self.rollout, self.rollout.observed.cluster, self.plan.release
         found, upgraded = rollout.observed.nodes.items(), do.servers_in(self._taken, do.Upgrade)
         now = {name: replace(node, version=pin) if name in upgraded else node for name, node in found}
         history = ClusterHistory(
