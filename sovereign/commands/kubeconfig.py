@@ -3,8 +3,9 @@
 import asyncio
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -21,10 +22,17 @@ MARK = "# Written by `sovereign kubeconfig`."
 HEADER = f"{MARK} It is the cluster admin's, and cannot be revoked.\n"
 
 
-def write(
-    stack: str | None, region: str | None, out: Path | None, holder: str | None, role: str, seconds: int
-) -> Path:
-    found = state.read(stack)
+class Colleague(NamedTuple):
+    """Who gets a kubeconfig that is not the admin's, and what it allows."""
+
+    name: str
+    role: str
+    seconds: int
+    namespaces: Sequence[str]
+
+
+def write(stack: str | None, region: str | None, out: Path | None, colleague: Colleague | None) -> Path:
+    found, holder = state.read(stack), colleague and colleague.name
     chosen = _region(found, region)
     out = out or Path("-".join(filter(None, (found.name, chosen.name, holder))) + ".kubeconfig")
     fix = "Choose another --out."
@@ -32,7 +40,7 @@ def write(
         if out.exists() and not (out.is_file() and out.read_bytes().startswith(MARK.encode())):
             raise InputError(f"{out} exists, and this command did not write it.\n  {fix}")
         out.parent.stat()
-    text = asyncio.run(_text(found.name, chosen, holder, role, seconds))
+    text = asyncio.run(_text(found.name, chosen, colleague))
     with file_errors(out, fix):
         # A temporary file is born with mode 0600, whatever the old one had.
         with tempfile.NamedTemporaryFile("w", dir=out.parent, delete=False) as file:
@@ -75,7 +83,7 @@ def _every_region(found: StackState) -> tuple[list[RegionState], list[str]]:
     return regions, unread
 
 
-async def _text(stack: str, region: RegionState, holder: str | None, role: str, seconds: int) -> str:
+async def _text(stack: str, region: RegionState, colleague: Colleague | None) -> str:
     """Its current context is the API's one address, or else a control-plane server that answers."""
     config: dict[str, Any] = yaml.safe_load(k3s.through(region.api_address, region.kubeconfig))
     async with connect(region.kubeconfig) as cluster:
@@ -83,18 +91,20 @@ async def _text(stack: str, region: RegionState, holder: str | None, role: str, 
             answering = await cluster.context()
             config |= {} if region.api_address else {"current-context": answering}
         except ApiError as error:
-            if holder:
+            if colleague:
                 raise SovereignError(f"No control-plane server of {region.name} answers: {error}.") from None
             print(f"warning: no control-plane server answers ({error}).", file=sys.stderr)
-        if not holder:
+        if not colleague:
             return HEADER + to_yaml(config)
-        token, given = await access.grant(cluster, holder, role, seconds)
-    user = f"{config['users'][0]['name'].removesuffix('-admin')}-for-{holder}"
+        token, given = await access.grant(cluster, *colleague)
+    user = f"{config['users'][0]['name'].removesuffix('-admin')}-for-{given.name}"
+    own = {"user": user, **({"namespace": colleague.namespaces[0]} if colleague.namespaces else {})}
     config["users"] = [{"name": user, "user": {"token": token}}]
-    config["contexts"] = [each | {"context": each["context"] | {"user": user}} for each in config["contexts"]]
-    terms = f"It gives {holder} the role {role} until {given.expires:%Y-%m-%d %H:%M} UTC."
+    config["contexts"] = [each | {"context": each["context"] | own} for each in config["contexts"]]
+    terms = f"It gives {given.name} {given.terms}."
     print(
-        f"{terms} To end that sooner: sovereign kubeconfig --revoke {holder} --stack {stack}", file=sys.stderr
+        f"{terms} To end that sooner: sovereign kubeconfig --revoke {given.name} --stack {stack}",
+        file=sys.stderr,
     )
     return f"{MARK} {terms}\n{to_yaml(config)}"
 

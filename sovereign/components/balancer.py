@@ -19,7 +19,7 @@ def declare(
     parent: pulumi.Resource,
 ) -> tuple[hcloud.LoadBalancer, list[pulumi.CustomResource]]:
     """Returns the balancer and its parts. Services in `dropped` exist already, and are imported."""
-    protected = region.sovereign.deletion_protection
+    protected = region.sovereign.is_protected
     own = {**region_labels, **({labels.ROLE: plan.role} if plan.role else {})}
     selected = (key for key in (labels.FQDN, labels.REGION, labels.ROLE) if key in own)
     balancer = hcloud.LoadBalancer(

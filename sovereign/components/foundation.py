@@ -49,15 +49,13 @@ class Foundation(pulumi.ComponentResource):
         config = plan.config
         self._name_prefix, self._plan = name, plan
         self._labels = labels.of_sovereign(config.fqdn, deployed.owner)
-        self._lasting = child(self, protect=config.deletion_protection)
+        self._lasting = child(self, protect=config.is_protected)
         self._networks = {zone: self._network(zone) for zone in plan.zones}
         self._firewall = self._make_firewall(names.firewall(config), firewall.base_rules(config))
         unique = {names.fingerprint(key): key for key in config.ssh_public_keys}
         self._ssh_keys = [self._ssh_key(key, deployed) for key in unique.values()]
         self._addresses = {
-            s.name: fixed_address(
-                s.name, s.location, self._labels, self, protected=config.deletion_protection
-            )
+            s.name: fixed_address(s.name, s.location, self._labels, self, protected=config.is_protected)
             for region in plan.regions
             for s in region.control_plane
         }
@@ -101,7 +99,7 @@ class Foundation(pulumi.ComponentResource):
             name=name,
             ip_range=str(addresses.NETWORK),
             labels=self._labels,
-            delete_protection=self._plan.config.deletion_protection,
+            delete_protection=self._plan.config.is_protected,
             opts=self._lasting,
         )
 

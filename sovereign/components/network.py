@@ -52,7 +52,7 @@ def declare_gateway(
     parent: pulumi.Resource,
 ) -> tuple[pulumi.Output[str], list[pulumi.CustomResource]]:
     """Returns the egress address, and the resources without which private workers have no internet."""
-    plan, was, protected = rollout.plan, rollout.server, config.deletion_protection
+    plan, was, protected = rollout.plan, rollout.server, config.is_protected
     # It has no region's label, so no load balancer selects it.
     own = {**sovereign_labels, labels.ROLE: gateway.ROLE}
     own_subnet = subnet(plan.name, number(network.id), plan.zone, plan.subnet, parent)

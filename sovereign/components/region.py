@@ -47,7 +47,7 @@ class Region(pulumi.ComponentResource):
         self.rollout, self.plan, self.shared, self.owner = rollout, rollout.region, shared, owner
         self.hetzner = access.client
         plan, config = rollout.region, rollout.region.sovereign
-        self._lasting = lasting = child(self, protect=config.deletion_protection)
+        self._lasting = lasting = child(self, protect=config.is_protected)
         self.server_ca = keys.authority(f"{plan.prefix}-server-ca", "k3s-server-ca", lasting)
         self.server_ca.certificate.apply(_remove_kubeconfigs_at_exit)
         self.client_ca = client_ca = keys.authority(f"{plan.prefix}-client-ca", "k3s-client-ca", lasting)

@@ -91,7 +91,7 @@ class RegionServers:
         # A changed label makes Pulumi replace a server that is to be rebuilt. For a lost one that is still in
         # the state, it turns a wait for a node that never comes into the provider's "not found".
         rebuilt = isinstance(step, Build) and bool(rollout.record or was)
-        protected = region.sovereign.deletion_protection
+        protected = region.protects(plan.role)
         control = plan.role == "control-plane"
         subnet = shared.control_subnet_id if control else shared.worker_subnet_id
         # After a failed attachment the state claims the network. Naming it once more makes a difference
@@ -103,7 +103,7 @@ class RegionServers:
             name=plan.name,
             server_type=size,
             location=plan.location,
-            image=region.sovereign.image,
+            image=region.image_of(plan.pool),
             user_data=user_data,
             ssh_keys=list(shared.ssh_key_ids),
             networks=[
@@ -150,7 +150,7 @@ class RegionServers:
     async def _record(self, facts: Mapping[str, pulumi.Input[str]]) -> None:
         config = self.rollout.region.sovereign
         name = names.founding_record(self.rollout.region.prefix)
-        guarded: Sequence[pulumi.Resource] = self.guarded if config.deletion_protection else []
-        opts = child(self._parent, protect=config.deletion_protection, depends_on=guarded)
+        guarded: Sequence[pulumi.Resource] = self.guarded if config.is_protected else []
+        opts = child(self._parent, protect=config.is_protected, depends_on=guarded)
         record = hcloud.PlacementGroup(name, name=name, type="spread", labels=facts, opts=opts)
         await settled([record], config.timeouts.nodes)

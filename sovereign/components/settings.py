@@ -1,6 +1,7 @@
 """The `sovereign:` keys, as the engine hands them to the program."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def read() -> Settings:
         doubtful = place[0] in marked and not traced and place[-2:-1] == ("substitute",)
         return Secret.of(value) if value is not None and (place in secure or doubtful) else value
 
-    read = Settings(Source(path, stack, file.source.as_text), transform(data, mark), file.problems)
+    read = replace(file, source=Source(path, stack, file.source.as_text), data=transform(data, mark))
     if unexplained := marked - {place[0] for place, leaf in leaves(read.data) if isinstance(leaf, Secret)}:
         for key in sorted(unexplained - {place[0] for place in loading.secret_places(read)}):
             cause = "holds a secret where it would be stored in clear text."

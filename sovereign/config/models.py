@@ -1,8 +1,9 @@
 """The two kinds of stack file: a Sovereign's, and that of a region with a stack of its own."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from sovereign import pins
 from sovereign.config.buckets import BucketName, ObjectStorageConfig, SnapshotsConfig
@@ -10,12 +11,13 @@ from sovereign.config.gitops import CiliumConfig, FluxConfig, GitOpsConfig
 from sovereign.config.nodes import (
     BootManifest,
     FirewallRule,
+    Image,
     K3sConfig,
     LoadBalancerConfig,
     Nameserver,
     NodeFile,
     OidcConfig,
-    Package,
+    Packages,
     RegistriesConfig,
     Timeouts,
 )
@@ -107,6 +109,15 @@ class OpenOvaConfig(Model):
     """A JWK, for the Secret `catalyst-handover-jwt-public` and a file on control-plane servers."""
 
 
+def _protection(value: object) -> object:
+    if isinstance(value, str) and re.sub(r"[\W_]", "", value).lower() == "exceptworkers":
+        return "exceptWorkers"
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError("is not a choice.\nWrite true, false or exceptWorkers") from None
+
+
 class StackSettings(Model):
     """The settings that control one stack's updates. A region's own stack does not inherit them."""
 
@@ -114,12 +125,19 @@ class StackSettings(Model):
     """Leaving nodes that go without a drain, because they are dead."""
     discard_volumes_on: tuple[Name, ...] = ()
     """Nodes that may go although they hold the only copy of a volume."""
-    deletion_protection: bool = False
-    """Set Pulumi's and Hetzner's protection on servers, addresses, networks, load balancers and keys."""
+    discard_pods_on: tuple[Name, ...] = ()
+    """Nodes that may be drained although they run a pod that no controller would make again."""
+    deletion_protection: Annotated[bool | Literal["exceptWorkers"], BeforeValidator(_protection)] = False
+    """Protect servers, addresses, networks, load balancers and keys. With `exceptWorkers`, workers can go."""
     timeouts: Timeouts = Field(default_factory=Timeouts)
     """Every deadline."""
     owner: LabelValue | None = None
     """The label by which this stack knows its resources. Only needed after renaming a stack or project."""
+
+    @property
+    def is_protected(self) -> bool:
+        """Whether all that is not a worker is protected from deletion."""
+        return bool(self.deletion_protection)
 
 
 class SovereignConfig(StackSettings):
@@ -149,7 +167,7 @@ class SovereignConfig(StackSettings):
     """The exact k3s release. A running cluster keeps its minor release."""
     versions: VersionsConfig = Field(default_factory=VersionsConfig)
     """The versions of add-ons."""
-    image: Annotated[Text, matching(r"[\w.-]+", "an image's name or id", "Leave it out")] = pins.SERVER_IMAGE
+    image: Image = pins.SERVER_IMAGE
     """The servers' image: Ubuntu, or a snapshot of it."""
     ssh_public_keys: SshKeys = ()
     """Keys for root on every server."""
@@ -197,7 +215,7 @@ class SovereignConfig(StackSettings):
     """When nodes may reboot for those updates."""
     nameservers: Annotated[tuple[Nameserver, ...], Field(max_length=3)] = ()
     """The DNS resolvers of nodes and pods, as IPv4 addresses. Default: Hetzner's two."""
-    packages: Annotated[tuple[Package, ...], Field(max_length=100)] = ()
+    packages: Packages = ()
     """Further Ubuntu packages for every server."""
     node_files: tuple[NodeFile, ...] = ()
     """Files for every server."""

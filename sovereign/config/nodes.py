@@ -56,6 +56,8 @@ Nameserver = Annotated[Text, AfterValidator(_resolver)]
 Package = Annotated[
     Text, matching(r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]", "a package's name", "Write one such as htop")
 ]
+Packages = Annotated[tuple[Package, ...], Field(max_length=100)]
+Image = Annotated[Text, matching(r"[\w.-]+", "an image's name or id", "Leave it out")]
 
 
 class K3sConfig(Model):

@@ -120,7 +120,10 @@ def _unknown(model: type[BaseModel], path: KeyPath, nearest: str | None) -> Prob
     else:
         fix = f"Use one of {', '.join(_keys(model, path[:-1]))}"
     if homes and not colon and model is not RegionStackConfig:
-        fix = f"It belongs at sovereign:{spell(homes[0])}. {fix if nearest else 'Move it there'}"
+        *others, last = (f"sovereign:{spell(home)}" for home in homes)
+        where = f"{', '.join(others)} or {last}" if others else last
+        move = "Move it to the one that you mean" if others else "Move it there"
+        fix = f"It belongs at {where}. {fix if nearest else move}"
     return Problem((*path[:-1], f"{key}{colon}"), "is not a setting.", fix)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from sovereign.config.nodes import NodeFile
+from sovereign.config.nodes import Flags, Image, NodeFile, Packages
 from sovereign.config.reboots import RebootsConfig
 from sovereign.config.types import (
     Int,
@@ -94,6 +94,12 @@ class PoolConfig(Model):
     """Their taints, as `key=value:NoSchedule`."""
     max_unavailable: Annotated[Int, Field(ge=1, le=MAX_SERVERS_PER_ZONE)] = 1
     """How many of them an update may drain, resize or rebuild at once."""
+    k3s: Flags = Field(default_factory=dict)
+    """Further `config.yaml` keys for its nodes, over `k3s.all` and `k3s.agent`. Lists add to theirs."""
+    image: Image | None = None
+    """Its servers' image, in place of the Sovereign's."""
+    packages: Packages = ()
+    """Further packages for its nodes, beside the Sovereign's."""
 
 
 class Restore(Model):

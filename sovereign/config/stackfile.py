@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(["true", "True", "TRUE"], True),
     **dict.fromkeys(["false", "False", "FALSE"], False),
 }
+_RETYPE = "Type an ordinary space in its place"
 # Pulumi's YAML library reads text of these forms as a number or a date.
 _TYPED = re.compile(
     r"[-+]?(0[xX][\da-fA-F_]+|0[oO][0-7_]+|0[bB][01_]+|(\.\d[\d_]*|\d[\d_]*(\.[\d_]*)?)([eE][-+]?\d+)?"
@@ -38,6 +40,8 @@ class Settings:
     data: dict[str, Any] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     token_in_clear: bool = False
+    odd_spaces: dict[KeyPath, Problem] = field(default_factory=dict)
+    """The likely cause of any problem at these paths. Such a space is no fault by itself."""
 
 
 class _Loader(yaml.CBaseLoader):
@@ -48,7 +52,7 @@ class _Loader(yaml.CBaseLoader):
 
 def read(path: Path) -> Settings:
     settings = Settings(Source())
-    reader = _Reader(settings.problems)
+    reader = _Reader(settings.problems, settings.odd_spaces)
     sections = reader.pairs(_compose(path), ())
     for name in sections:
         if right := strays.meant(name):
@@ -83,6 +87,14 @@ def _decoded(path: Path, written: str) -> object:
     return written
 
 
+def _odd_space(written: str, line: int) -> str | None:
+    """Web pages and chat programs put such characters into text that is copied from them."""
+    if found := re.search(r"[^\S\x00-\x7f]|\u200b", written):
+        name = unicodedata.name(found[0], "control character").lower()
+        return f"line {line} has a {name} (U+{ord(found[0]):04X}), which YAML does not take for a space."
+    return None
+
+
 def _compose(path: Path) -> yaml.Node | None:
     content = bounds.read(path, MAX_BYTES, "stacks/Pulumi.prod.yaml")
     try:
@@ -90,6 +102,9 @@ def _compose(path: Path) -> yaml.Node | None:
         documents: list[yaml.Node] = [each for each in yaml.compose_all(content, _Loader) if each.value]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        lines = list(enumerate(content.decode(errors="replace").split("\n"), 1))[max(0, line - 2) : line]
+        if cause := next(filter(None, (_odd_space(written, number) for number, written in lines)), None):
+            raise InputError(f"{path}: {cause}\n  {_RETYPE}.") from None
         fix = (
             "On that line and the one before: line up the keys of one map, with plain spaces and no tabs; "
             "put a space after each key's colon; quote values with `: ` or a leading `*&!%@{[`."
@@ -106,6 +121,7 @@ def _compose(path: Path) -> yaml.Node | None:
 @dataclass
 class _Reader:
     problems: list[Problem]
+    odd_spaces: dict[KeyPath, Problem]
 
     def pairs(self, node: yaml.Node | None, path: KeyPath) -> dict[str, yaml.Node]:
         merged: dict[str, yaml.Node] = {}
@@ -124,11 +140,13 @@ class _Reader:
             else:
                 if text(self.scalar(key, path)) != key.value:
                     self.altered(key, path)
+                self.note_odd_space(key, (*path, key.value))
                 own[key.value] = value
         return merged | own
 
     def value(self, node: yaml.Node, path: KeyPath) -> Any:
         if isinstance(node, yaml.ScalarNode):
+            self.note_odd_space(node, path)
             return self.scalar(node, path)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*path, index)) for index, item in enumerate(node.value)]
@@ -150,6 +168,10 @@ class _Reader:
         if tagged or _TYPED.fullmatch(written):
             self.altered(node, path)
         return written
+
+    def note_odd_space(self, node: yaml.ScalarNode, path: KeyPath) -> None:
+        if not node.style and (cause := _odd_space(node.value, node.start_mark.line + 1)):
+            self.odd_spaces[path] = Problem(path, cause, _RETYPE)
 
     def altered(self, node: yaml.ScalarNode, path: KeyPath) -> None:
         cause = f"YAML would alter the unquoted value on line {node.start_mark.line + 1}."

@@ -128,6 +128,9 @@ def worker_pool(region: RegionConfig, name: str, pool: PoolConfig, path: KeyPath
         locations=pool.locations or (region.location,),
         public_address=pool.public_address,
         autoscale=pool.autoscale,
+        k3s=pool.k3s,
+        image=pool.image,
+        packages=pool.packages,
     )
 
 

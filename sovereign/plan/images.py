@@ -13,10 +13,12 @@ _DOCKER_HUB = ("index.docker.io", "registry-1.docker.io", "hub.docker.com", "doc
 
 
 def advisories(plan: Plan) -> Iterator[Problem]:
-    # A number is a snapshot's id, which says nothing about its system.
-    if not re.fullmatch(r"\d+|ubuntu-\d\d\.04", plan.config.image):
-        cause = f"{plan.config.image} is not an Ubuntu image, and nodes need Ubuntu's packages."
-        yield Problem(("image",), cause, "Use Ubuntu", (Edit(("image",), pins.SERVER_IMAGE),))
+    own = [((*pool.path, "image"), pool.image) for pool in plan.pools if pool.image]
+    for path, image in [(("image",), plan.config.image), *own]:
+        # A number is a snapshot's id, which says nothing about its system.
+        if not re.fullmatch(r"\d+|ubuntu-\d\d\.04", image):
+            cause = f"{image} is not an Ubuntu image, and nodes need Ubuntu's packages."
+            yield Problem(path, cause, "Use Ubuntu", (Edit(path, pins.SERVER_IMAGE),))
     yield from _names(plan.config.registries)
     yield from _logins(plan.config.registries)
 

@@ -25,10 +25,10 @@ _KUBELETS_OWN = re.compile(
 
 
 def problems(plan: Plan) -> Iterator[Problem]:
-    k3s, local = plan.config.k3s, any(region.storage == "local-path" for region in plan.regions)
-    for role, flags in (("all", k3s.all), ("server", k3s.server), ("agent", k3s.agent)):
+    local = any(region.storage == "local-path" for region in plan.regions)
+    for place, role, flags in k3s_flags.maps(plan.config, plan.pools):
         for flag, value in flags.items():
-            path = ("k3s", role, flag)
+            path = (*place, flag)
             disabled = {name.strip() for item in listed(value) for name in item.split(",")}
             if flag in names("derived") or (flag.startswith("etcd-s3") and plan.config.etcd_snapshots):
                 yield Problem(path, "is derived from other settings.", "Remove it", (Edit(path),))
@@ -38,7 +38,7 @@ def problems(plan: Plan) -> Iterator[Problem]:
             elif role != "server" and _is_for_servers(flag):
                 yield Problem(path, "is not known to k3s agents.", "Move it to sovereign:k3s.server")
     acted_on = _acted_on(plan)
-    for given in k3s_flags.given(plan.config):
+    for given in k3s_flags.given(plan.config, plan.pools):
         if given in acted_on:
             yield from _fatal(plan, given)
     yield from _cluster_dns(plan)
@@ -60,13 +60,16 @@ def _acted_on(plan: Plan) -> set[Flag]:
     """Return the values that some node surely acts on. Any other bad value only draws a warning."""
     workers = any(region.capacity > len(region.control_plane) for region in plan.built)
     last = {}
-    for flag in k3s_flags.given(plan.config):
+    for flag in k3s_flags.given(plan.config, plan.pools):
         # Older releases skip this flag, and newer ones may have more providers.
         if flag.name == "secrets-encryption-provider":
             continue
-        role, key = flag.path[1:3]
+        role, key = flag.role, flag.key
         # Labels add up. The other flags that we refuse take one value, so the last one counts.
         slot = flag.path if flag.name == "node-label" else (key, flag.name)
+        if flag.path[0] != "k3s":
+            # A pool's value counts on its own nodes, and leaves the others as they are.
+            slot = (*flag.key_path, *slot)
         if role != "agent":
             last["server", slot] = flag
         if role != "server" and workers and key in known_to("agent"):
@@ -76,7 +79,7 @@ def _acted_on(plan: Plan) -> set[Flag]:
 
 def _fatal(plan: Plan, flag: Flag) -> Iterator[Problem]:
     """Report a flag with which k3s, or a program inside it, would not start."""
-    path, name, value = flag
+    path, name, value = flag[:3]
     if is_switch(name) and name not in names("derived") and value not in (*TRUE, *FALSE):
         yield Problem(path, "is a switch, and k3s does not start with another value.", "Write true or false")
     elif (choices := table(TABLE)["choices"].get(name)) and value not in choices:
@@ -129,7 +132,7 @@ def _cluster_dns(plan: Plan) -> Iterator[Problem]:
 
 def advisories(plan: Plan) -> Iterator[Problem]:
     acted_on = _acted_on(plan)
-    for flag in k3s_flags.given(plan.config):
+    for flag in k3s_flags.given(plan.config, plan.pools):
         if flag not in acted_on:
             yield from _fatal(plan, flag)
         yield from _spelling(flag)
@@ -143,7 +146,7 @@ def advisories(plan: Plan) -> Iterator[Problem]:
 
 
 def _spelling(flag: Flag) -> Iterator[Problem]:
-    path, role, name = flag.path[:3], str(flag.path[1]), str(flag.path[2])
+    path, role, name = flag.key_path, flag.role, flag.key
     known = known_to(role)
     if name.endswith("-arg") and re.search(r"[\s:]", flag.name):
         yield Problem(flag.path, "has a space or a colon in the argument's name.", "Write it as name=value")
@@ -159,7 +162,7 @@ def _spelling(flag: Flag) -> Iterator[Problem]:
 
 
 def _against_ours(plan: Plan, flag: Flag) -> Iterator[Problem]:
-    path, name, value = flag
+    path, name, value = flag[:3]
     if is_switch(name) and value in FALSE:
         return
     for pattern, setting in table(TABLE)["overrides"].items():

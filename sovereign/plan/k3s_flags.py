@@ -1,13 +1,15 @@
 """The flags in `sovereign:k3s`, as k3s and the programs inside it will read them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from sovereign.config import SovereignConfig
+from sovereign.config.nodes import Flags
 from sovereign.config.types import text
 from sovereign.data import table
 from sovereign.errors import KeyPath
+from sovereign.plan.model import PoolPlan
 
 TABLE = "plan/k3s_flags"
 DEFAULT_DOMAIN = "cluster.local"
@@ -21,11 +23,20 @@ class Flag(NamedTuple):
     name: str
     """The k3s flag that does this job. If k3s has none, it is written as `kubelet-arg.max-pods`."""
     value: str
+    role: str
+    """`all`, `server` or `agent`. A pool's flags are an agent's."""
+    key: str
+    """The key of `config.yaml` under which it is written."""
 
     @property
     def direct(self) -> bool:
         """Whether it is written under k3s's own name."""
-        return self.path[2] == self.name
+        return self.key == self.name
+
+    @property
+    def key_path(self) -> KeyPath:
+        """Its path without its place in a list."""
+        return self.path[:-1] if isinstance(self.path[-1], int) else self.path
 
     @property
     def items(self) -> list[str]:
@@ -53,25 +64,39 @@ def listed(value: object) -> list[str]:
     return list(map(str, value)) if isinstance(value, list) else [str(value)]
 
 
-def given(config: SovereignConfig) -> Iterator[Flag]:
+class FlagMap(NamedTuple):
+    """One place in the stack file that holds flags."""
+
+    path: KeyPath
+    role: str
+    flags: Flags
+
+
+def maps(config: SovereignConfig, pools: Iterable[PoolPlan] = ()) -> list[FlagMap]:
+    """The Sovereign's, and then those of these pools."""
+    own = (FlagMap((*pool.path, "k3s"), "agent", pool.k3s) for pool in pools)
+    return [*(FlagMap(("k3s", role), role, flags) for role, flags in config.k3s), *own]
+
+
+def given(config: SovereignConfig, pools: Iterable[PoolPlan] = ()) -> Iterator[Flag]:
     """Yield each value of each flag, so that one rule sees a setting however it was written."""
-    for role, flags in config.k3s:
+    for place, role, flags in maps(config, pools):
         for name, values in flags.items():
             for index, value in enumerate(values) if isinstance(values, list) else [(None, values)]:
-                path: KeyPath = ("k3s", role, name) if index is None else ("k3s", role, name, index)
+                path: KeyPath = (*place, name) if index is None else (*place, name, index)
                 if name.endswith("-arg"):
                     argument, equals, rest = str(value).lstrip("-").partition("=")
                     # With a + or a - after its name, an argument adds to k3s's own value.
                     argument = argument.rstrip("+-")
                     same = table(TABLE)["same_as"].get(name, {}).get(argument, f"{name}.{argument}")
-                    yield Flag(path, same, rest if equals else "true")
+                    yield Flag(path, same, rest if equals else "true", role, name)
                 else:
-                    yield Flag(path, table(TABLE)["short"].get(name, name), str(text(value)))
+                    yield Flag(path, table(TABLE)["short"].get(name, name), str(text(value)), role, name)
 
 
 def last(config: SovereignConfig, name: str) -> Flag | None:
     """Return the value that counts on control-plane servers, for a flag that takes only one."""
-    flags = [flag for flag in given(config) if flag.name == name and flag.direct and flag.path[1] != "agent"]
+    flags = [flag for flag in given(config) if flag.name == name and flag.direct and flag.role != "agent"]
     return flags[-1] if flags else None
 
 

@@ -153,7 +153,7 @@ def _checked(given: Settings, model: type[M], derive: Callable[[M], T]) -> T:
         except ConfigError as error:
             problems += without_followups(error.problems, parsed.dropped)
     if problems:
-        raise ConfigError(problems, given.source)
+        raise ConfigError((given.odd_spaces.get(each.path, each) for each in problems), given.source)
     return result
 
 

@@ -1,13 +1,13 @@
 """The plan, as data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from ipaddress import IPv4Network
 from typing import Literal, NamedTuple
 
 from sovereign.config import RegionConfig, Secret, SovereignConfig
-from sovereign.config.nodes import NodeFile
+from sovereign.config.nodes import Flags, NodeFile
 from sovereign.config.regions import Autoscale, ControlPlaneConfig, PoolConfig
 from sovereign.config.types import StorageName
 from sovereign.config.values import Address
@@ -83,6 +83,10 @@ class PoolPlan:
     public_address: bool = True
     autoscale: Autoscale | None = None
     """If it is set, the pool has no planned servers."""
+    k3s: Flags = field(default_factory=dict)
+    image: str | None = None
+    packages: tuple[str, ...] = ()
+    """These three are the pool's own. They go over the Sovereign's."""
 
     @property
     def sizes(self) -> tuple[str, ...]:
@@ -278,6 +282,17 @@ class RegionPlan:
     def nameservers(self) -> tuple[str, ...]:
         return self.sovereign.nameservers or HETZNER_RESOLVERS
 
+    def image_of(self, pool: PoolPlan) -> str:
+        return pool.image or self.sovereign.image
+
+    def packages_of(self, pool: PoolPlan) -> list[str]:
+        return sorted({*self.sovereign.packages, *pool.packages})
+
+    def protects(self, role: Role) -> bool:
+        """Whether its servers of that role are protected from deletion."""
+        setting = self.sovereign.deletion_protection
+        return role == "control-plane" if setting == "exceptWorkers" else bool(setting)
+
     def node_files(self, pool: PoolPlan) -> list[NodeFile]:
         return [
             f for f in (*self.sovereign.node_files, *self.config.node_files) if f.role in ("all", pool.role)
@@ -321,6 +336,10 @@ class Plan:
     def built(self) -> tuple[RegionPlan, ...]:
         """The regions whose clusters this stack builds."""
         return tuple(r for r in self.regions if (r.name == self.part if self.part else not r.config.stack))
+
+    @property
+    def pools(self) -> list[PoolPlan]:
+        return [pool for region in self.built for pool in region.pools]
 
     @property
     def meshed(self) -> bool:

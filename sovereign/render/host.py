@@ -53,10 +53,10 @@ def peers(region: RegionPlan, server: ServerPlan | None) -> str:
     return " ".join(str(other.private_ip) for other in region.control_plane if other is not server)
 
 
-def packages(region: RegionPlan) -> list[str]:
+def packages(region: RegionPlan, pool: PoolPlan) -> list[str]:
     """In the order of installation. The operator's come last, so that a wrong name holds back no other."""
     config = region.sovereign
-    return list(dict.fromkeys([*_BASE_PACKAGES, *hardening_packages(config), *sorted(config.packages)]))
+    return list(dict.fromkeys([*_BASE_PACKAGES, *hardening_packages(config), *region.packages_of(pool)]))
 
 
 def hardening_packages(config: SovereignConfig) -> list[str]:
@@ -158,7 +158,7 @@ def files(
     return [
         # These come first, since the packages need them.
         *_network_files(region, pool),
-        *base_files(config, packages(region)),
+        *base_files(config, packages(region, pool)),
         # Format 2 had each worker's time for a reboot here.
         HostFile("/etc/apt/apt.conf.d/91sovereign", None),
         *_metadata_files(config),

@@ -81,11 +81,25 @@ def _joined(*layers: Mapping[str, Any]) -> Object:
     return joined
 
 
+def _without_arguments_of(pool: PoolPlan, flags: Object) -> Object:
+    """A pool's `max-pods=30` takes the place of the Sovereign's `max-pods=110`."""
+
+    def name(argument: str) -> str:
+        return argument.lstrip("-").partition("=")[0]
+
+    kept = dict(flags)
+    for flag in (flag for flag in flags.keys() & pool.k3s.keys() if flag.endswith("-arg")):
+        # With a + or a - after its name, an argument adds to the others.
+        own = {name(each) for each in listed(pool.k3s[flag]) if not name(each).endswith(("+", "-"))}
+        kept[flag] = [each for each in listed(flags[flag]) if name(each) not in own]
+    return kept
+
+
 def chosen(region: RegionPlan, pool: PoolPlan) -> Object:
     """The settings that the operator chose."""
     config = region.sovereign
     if pool.role == "worker":
-        return _joined(config.k3s.all, config.k3s.agent)
+        return _joined(_without_arguments_of(pool, _joined(config.k3s.all, config.k3s.agent)), pool.k3s)
     derived: Object = {}
     if config.oidc:
         claims = vars(config.oidc).items()

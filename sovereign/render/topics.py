@@ -46,10 +46,10 @@ def digests(region: RegionPlan, inputs: ResolvedInputs, pool: PoolPlan) -> dict[
         K3S: k3s.chosen(region, pool),
         REGISTRIES: k3s.registries(region, inputs),
         HOST: [config.fail2ban, config.security_upgrades, files],
-        IMAGE: config.image,
+        IMAGE: region.image_of(pool),
         SSH: sorted({key.split()[1] for key in config.ssh_public_keys}),
         **({NAMESERVERS: config.nameservers} if config.nameservers else {}),
-        PACKAGES: sorted(set(config.packages)),
+        PACKAGES: region.packages_of(pool),
         **({API: api} if api else {}),
         METADATA: metadata.host_readers(config),
     }

@@ -22,7 +22,8 @@ def is_overfull(rollout: Rollout, name: str) -> bool:
     if not (node and node.load and topics.K3S in rollout.settings_due(name)):
         return False
     roles = ("all", "server" if node.control_plane else "agent")
-    if any(flag.name in _OWN and flag.path[1] in roles for flag in k3s_flags.given(rollout.region.sovereign)):
+    flags = k3s_flags.given(rollout.region.sovereign, [rollout.serving[name].pool])
+    if any(flag.name in _OWN and flag.role in roles for flag in flags):
         return False
     load = node.load
     cpu, memory = reserved(load.memory, control_plane=node.control_plane)

@@ -26,7 +26,7 @@ def refusals(
     # A halted region normally fails the run at once. It fails the run only at the end if another region can
     # be updated, or if deletion protection must be removed before a restore.
     any_protected = any(server.protected for rollout in rollouts for server in rollout.existing.values())
-    if all(rollout.halted for rollout in rollouts) and (plan.config.deletion_protection or not any_protected):
+    if all(rollout.halted for rollout in rollouts) and (plan.config.is_protected or not any_protected):
         yield from (rollout.halted for rollout in rollouts if rollout.halted)
 
 
@@ -151,12 +151,13 @@ def _dropped_balancers(region: RegionPlan, deployed: ObservedProject) -> Iterato
 def _protection(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]:
     deleted = (*_deleted(rollout), *_dropped_balancers(rollout.region, deployed))
     if names := sorted(resource.name for resource in deleted if resource.protected):
-        yield protected(f"{', '.join(names)} would be deleted")
+        workers = all(each.labels.get(labels.ROLE) == "worker" for each in deleted if each.protected)
+        yield protected(f"{', '.join(names)} would be deleted", "off or exceptWorkers" if workers else "off")
 
 
-def protected(change: str) -> Problem:
-    """Refuses a change that would delete a protected resource."""
-    fix = "Undo that change, run `pulumi up` with deletionProtection off, then make it again"
+def protected(change: str, setting: str = "off") -> Problem:
+    """Refuses a change that would delete a protected resource. `setting` is the least that would allow it."""
+    fix = f"Undo that change, run `pulumi up` with deletionProtection {setting}, then make it again"
     return Problem(("deletionProtection",), f"{change}, and is protected.", fix)
 
 

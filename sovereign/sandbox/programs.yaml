@@ -10,6 +10,7 @@ command-env:
   PULUMI_IGNORE_AMBIENT_PLUGINS: "true"
   PIP_DISABLE_PIP_VERSION_CHECK: "1"
   SOVEREIGN_PYTHON: "{python}"
+  SOVEREIGN_SANDBOX: "{folder}"
   HCLOUD_TOKEN: "{token}"
   HCLOUD_ENDPOINT: "{endpoint}"
   HETZNER_ENDPOINT: "{endpoint}"

@@ -29,6 +29,10 @@ def kubeconfig(
         str | None, typer.Option("--for", metavar="NAME", help="Write one for a colleague or for CI.")
     ] = None,
     role: Annotated[AccessRole | None, typer.Option(help="With --for. Default: view.")] = None,
+    namespaces: Annotated[
+        list[str] | None,
+        typer.Option("--namespace", "-n", help="With --for: allow only this namespace. Repeatable."),
+    ] = None,
     expires: Annotated[
         str | None, typer.Option(help="With --for: such as 30m, 8h or 7d. Default: 8h.")
     ] = None,
@@ -37,17 +41,19 @@ def kubeconfig(
     """Write a region's kubeconfig and print its path. Without --for it is the admin's own."""
     from sovereign.commands import kubeconfig as kubeconfigs
 
-    if holder is None and (role or expires):
-        raise InputError("--role and --expires go with --for.\n  Say who gets the kubeconfig: --for NAME")
+    if holder is None and (role or expires or namespaces):
+        fix = "Say who gets the kubeconfig: --for NAME"
+        raise InputError(f"--role, --namespace and --expires go with --for.\n  {fix}")
     if revoke is not None and (holder is not None or out):
         raise InputError("--revoke writes no kubeconfig.\n  Leave out --for and --out.")
-    for name in (name for name in (holder, revoke) if name is not None):
+    for name in (name for name in (holder, revoke, *(namespaces or ())) if name is not None):
         _check_name(name)
     if revoke:
         kubeconfigs.revoke(stack, region, revoke)
     else:
+        terms = role or AccessRole.view, _seconds(expires or "8h"), namespaces or ()
         print(
-            kubeconfigs.write(stack, region, out, holder, role or AccessRole.view, _seconds(expires or "8h"))
+            kubeconfigs.write(stack, region, out, kubeconfigs.Colleague(holder, *terms) if holder else None)
         )
 
 

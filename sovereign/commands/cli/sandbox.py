@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Run commands against a simulated Hetzner.", no_args_is_help=True)
 
-Dir = Annotated[Path, typer.Option("--dir", help="The folder that keeps the sandbox's state.")]
+Dir = Annotated[
+    Path, typer.Option("--dir", envvar="SOVEREIGN_SANDBOX", help="The folder that keeps the sandbox's state.")
+]
 DEFAULT = Path(".sandbox")
 
 

@@ -69,6 +69,4 @@ def older_defaults(seen: Evidence) -> Iterator[Verdict]:
 def holders(seen: Evidence) -> Iterator[Verdict]:
     for grant in filter(None, map(Grant.of, seen[queries.ACCOUNTS])):
         if grant.expires > seen.now:
-            yield Verdict(
-                "ok", f"{grant.name} has the role {grant.role} until {grant.expires:%Y-%m-%d %H:%M} UTC."
-            )
+            yield Verdict("ok", f"{grant.name} has {grant.terms}.")

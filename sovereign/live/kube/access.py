@@ -1,31 +1,53 @@
 """Gives a person or a CI job access to a cluster. Unlike a client certificate, a token can be revoked."""
 
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from sovereign.live.kube.client import KubeClient, path_of
+from sovereign.errors import InputError
+from sovereign.live.kube.client import KubeClient, path, path_of
 from sovereign.live.waiting import until
 from sovereign.observed.queries import ACCESS_NAMESPACE as NAMESPACE
 from sovereign.plan import labels
-from sovereign.render.addons.shapes import cluster_role_binding
+from sovereign.render.addons.shapes import RBAC, cluster_role_binding
 from sovereign.render.kube import Object, make
 
-ROLES = {"view": "view", "edit": "edit", "admin": "cluster-admin"}
-ROLE, EXPIRES = f"{labels.OURS}role", f"{labels.OURS}expires"
+ROLE, EXPIRES, NAMESPACES = (f"{labels.OURS}{key}" for key in ("role", "expires", "namespaces"))
 SECONDS = 30
+# Kubernetes' own roles `view` and `edit` cover only what is in a namespace.
+_OVERVIEW = make(
+    f"{RBAC}/v1",
+    "ClusterRole",
+    None,
+    f"{NAMESPACE}-overview",
+    rules=[
+        {"apiGroups": [group], "resources": plurals, "verbs": ["get", "list", "watch"]}
+        for group, plurals in (("", ["nodes", "persistentvolumes"]), ("storage.k8s.io", ["storageclasses"]))
+    ],
+)
 
 
 class Grant(NamedTuple):
     name: str
     role: str
     expires: datetime
+    namespaces: tuple[str, ...] = ()
+    """Empty for the whole cluster."""
 
     @classmethod
     def of(cls, account: Object) -> "Grant | None":
         """None for an account that has been given no token."""
         name, notes = account["metadata"]["name"], account["metadata"].get("annotations", {})
-        return cls(name, notes[ROLE], datetime.fromisoformat(notes[EXPIRES])) if EXPIRES in notes else None
+        if EXPIRES not in notes:
+            return None
+        expires = datetime.fromisoformat(notes[EXPIRES])
+        return cls(name, notes[ROLE], expires, tuple(notes.get(NAMESPACES, "").split()))
+
+    @property
+    def terms(self) -> str:
+        where = f" in {', '.join(self.namespaces)}" if self.namespaces else ""
+        return f"the role {self.role}{where} until {self.expires:%Y-%m-%d %H:%M} UTC"
 
 
 def _account(name: str, **notes: str) -> Object:
@@ -35,35 +57,56 @@ def _account(name: str, **notes: str) -> Object:
     )
 
 
-def _binding(name: str, role: str = "view") -> Object:
-    return cluster_role_binding(f"{NAMESPACE}:{name}", role=ROLES[role], account=name, namespace=NAMESPACE)
+def _bindings(name: str, role: str, namespaces: Sequence[str]) -> Iterator[Object]:
+    bind = partial(cluster_role_binding, account=name, namespace=NAMESPACE)
+    own = f"{NAMESPACE}:{name}"
+    for namespace in namespaces:
+        yield bind(own, role=role) | make(f"{RBAC}/v1", "RoleBinding", namespace, own)
+    if not namespaces:
+        yield bind(own, role="cluster-admin" if role == "admin" else role)
+        yield bind(f"{own}:overview", role=_OVERVIEW["metadata"]["name"])
 
 
-async def grant(cluster: KubeClient, name: str, role: str, seconds: int) -> tuple[str, Grant]:
-    """Returns the token. Earlier tokens of that name stay valid only if they have the same role."""
+async def grant(
+    cluster: KubeClient, name: str, role: str, seconds: int, namespaces: Sequence[str] = ()
+) -> tuple[str, Grant]:
+    """Returns the token. Earlier tokens of that name stay valid only if they allow the same."""
+    scope = tuple(sorted(set(namespaces)))
 
     async def attempt() -> tuple[str, Grant]:
+        await _require_namespaces(cluster, scope)
         account = await cluster.get(path_of(_account(name)))
         before = account and Grant.of(account)
-        anew = not before or before.role != role
-        if anew:
-            # A token has the role of its account, so an older one must not outlive a change of the role.
-            await _delete(cluster, name)
+        kept = before if before and (before.role, before.namespaces) == (role, scope) else None
         await cluster.apply(make("v1", "Namespace", None, NAMESPACE))
-        if anew:
+        if not kept:
+            # A token has the rights of its account, so an older one must not outlive a change of them.
+            await _delete(cluster, name)
             await cluster.apply(_account(name))
         request = make(
             "authentication.k8s.io/v1", "TokenRequest", None, name, spec={"expirationSeconds": seconds}
         )
         status = (await cluster.request("POST", f"{path_of(_account(name))}/token", request))["status"]
-        given = Grant(name, role, datetime.fromisoformat(status["expirationTimestamp"]))
-        last = max(given.expires, before.expires) if before and before.role == role else given.expires
-        await cluster.apply(_account(name, **{ROLE: role, EXPIRES: last.isoformat()}))
-        # This comes last, so that nobody has access whom `doctor` would not list.
-        await cluster.apply(_binding(name, role))
+        given = Grant(name, role, datetime.fromisoformat(status["expirationTimestamp"]), scope)
+        last = max(given.expires, kept.expires) if kept else given.expires
+        notes = {ROLE: role, EXPIRES: last.isoformat(), NAMESPACES: " ".join(scope)}
+        await cluster.apply(_account(name, **notes))
+        # These come last, so that nobody has access whom `doctor` would not list.
+        for body in (_OVERVIEW, *_bindings(name, role, scope)):
+            await cluster.apply(body)
         return status["token"], given
 
     return await until(f"the API to give {name} access", SECONDS, attempt)
+
+
+async def _require_namespaces(cluster: KubeClient, namespaces: Sequence[str]) -> None:
+    for namespace in namespaces:
+        if namespace == NAMESPACE:
+            cause = f"Whoever may write in {NAMESPACE} can get everyone else's token."
+            raise InputError(f"{cause}\n  Name another namespace, or leave --namespace out.")
+        if not await cluster.get(path("v1", "namespaces", name=namespace)):
+            fix = f"Check the name, or create it first: kubectl create namespace {namespace}"
+            raise InputError(f"The cluster has no namespace {namespace}.\n  {fix}")
 
 
 async def revoke(cluster: KubeClient, name: str) -> bool:
@@ -73,7 +116,9 @@ async def revoke(cluster: KubeClient, name: str) -> bool:
 
 async def _delete(cluster: KubeClient, name: str) -> bool:
     """The API remembers a valid token for some seconds, but forgets a binding at once."""
-    found = await cluster.get(path_of(_account(name)))
-    await cluster.delete(path_of(_binding(name)))
-    await cluster.delete(path_of(_account(name)))
+    found, selector = await cluster.get(path_of(_account(name))), f"metadata.name={NAMESPACE}:{name}"
+    bound = await cluster.items(path(f"{RBAC}/v1", "rolebindings"), fieldSelector=selector)
+    namespaces = [each["metadata"]["namespace"] for each in bound]
+    for body in (*_bindings(name, "view", ()), *_bindings(name, "view", namespaces), _account(name)):
+        await cluster.delete(path_of(body))
     return bool(found)

@@ -48,6 +48,7 @@ def config(region: RegionPlan, inputs: ResolvedInputs) -> Object:
     def of_group(group: NodeGroup) -> Object:
         return {
             "cloudInit": userdata.pack(userdata.for_pool(region, inputs, group.pool)),
+            **({"imagesForArch": _images(group.pool.image)} if group.pool.image else {}),
             # These two only tell the autoscaler what a new node will be like.
             "labels": {"kubernetes.io/os": "linux", **group.pool.labels},
             "taints": [taint(text) for text in group.pool.taints],
@@ -55,10 +56,14 @@ def config(region: RegionPlan, inputs: ResolvedInputs) -> Object:
         }
 
     return {
-        "imagesForArch": dict.fromkeys(("amd64", "arm64"), region.sovereign.image),
+        "imagesForArch": _images(region.sovereign.image),
         "defaultSubnetIPRange": str(region.worker_subnet),
         "nodeConfigs": {group.name: of_group(group) for group in region.groups},
     }
+
+
+def _images(image: str) -> dict[str, str]:
+    return dict.fromkeys(("amd64", "arm64"), image)
 
 
 def _environment(region: RegionPlan, inputs: ResolvedInputs) -> dict[str, str]:
