@@ -39,7 +39,7 @@ async def known(value: pulumi.Input[str]) -> str | None:
     return await sdk.resolved(pulumi.Output.from_input(value))
 
 
-async def settled(resources: Iterable[pulumi.CustomResource], seconds: float, fix: str = "") -> None:
+async def settled(resources: Iterable[pulumi.CustomResource], seconds: float) -> None:
     """Waits until Pulumi has dealt with them all, for as long as it finishes one every `seconds`."""
     pending = {asyncio.ensure_future(known(resource.id)): sdk.name_of(resource) for resource in resources}
     seconds, skipped = max(seconds, LEAST_SECONDS), []
@@ -47,7 +47,7 @@ async def settled(resources: Iterable[pulumi.CustomResource], seconds: float, fi
         done, _ = await asyncio.wait(pending, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if not done:
             # Under --continue-on-error, the engine never answers for a resource whose deletion failed.
-            fix = fix or "If Pulumi shows an error for it, that is the cause"
+            fix = "If Pulumi shows an error for it, that is the cause"
             raise UnansweredError(
                 f"Waited {seconds:g} s for Pulumi to finish {some(sorted(pending.values()), 5)}.\n  {fix}."
             )

@@ -6,14 +6,13 @@ import pulumi
 import pulumi_hcloud as hcloud
 
 from sovereign.components.foundation import FoundationOutputs
-from sovereign.components.network import network_of
 from sovereign.components.runtime import child, known, number, rebuild_stamp, settled, unknown
 from sovereign.errors import SovereignError
 from sovereign.observed.resources import Server
 from sovereign.plan import ServerPlan, labels, names
 from sovereign.review import Rollout, history
 from sovereign.update import marks
-from sovereign.update.steps import Build, ServerStep
+from sovereign.update.steps import Build, Keep, ServerStep
 
 
 class RegionServers:
@@ -44,9 +43,7 @@ class RegionServers:
         """Side by side. Returns when they all exist."""
         rollout = self.rollout
         made = [self._server(rollout.planned[name], user_data[name], step) for name in step.names]
-        lost = [name for name in step.names if name not in rollout.existing] if rollout.record else []
-        hint = f"If {', '.join(lost)} was deleted outside Pulumi, run `pulumi up --refresh`" if lost else ""
-        await settled(made, rollout.region.sovereign.timeouts.nodes, hint)
+        await settled(made, rollout.region.sovereign.timeouts.nodes)
         if isinstance(step, Build) and not pulumi.runtime.is_dry_run():
             ids = await self.ids()
             if same := [n for n in step.names if n in rollout.existing and rollout.existing[n].id == ids[n]]:
@@ -88,16 +85,11 @@ class RegionServers:
         size = marks.size_of(rollout, plan, step)
         own = {**self._labels, **marks.of_server(rollout, plan, step)}
         self._declared[plan.name] = step, size, own
-        # A changed label makes Pulumi replace a server that is to be rebuilt. For a lost one that is still in
-        # the state, it turns a wait for a node that never comes into the provider's "not found".
+        # A changed label makes Pulumi replace a server that is to be rebuilt.
         rebuilt = isinstance(step, Build) and bool(rollout.record or was)
         protected = region.protects(plan.role)
         control = plan.role == "control-plane"
         subnet = shared.control_subnet_id if control else shared.worker_subnet_id
-        # After a failed attachment the state claims the network. Naming it once more makes a difference
-        # that the provider acts on.
-        detached = was and not was.has_network and not rebuilt
-        network = network_of(subnet) if detached else None
         self.resources[plan.name] = hcloud.Server(
             plan.name,
             name=plan.name,
@@ -106,11 +98,7 @@ class RegionServers:
             image=region.image_of(plan.pool),
             user_data=user_data,
             ssh_keys=list(shared.ssh_key_ids),
-            networks=[
-                hcloud.ServerNetworkArgs(
-                    subnet_id=subnet, network_id=network, ip=plan.private_ip, alias_ips=[]
-                )
-            ],
+            networks=[hcloud.ServerNetworkArgs(subnet_id=subnet, ip=plan.private_ip, alias_ips=[])],
             public_nets=self._public_nets(plan),
             # Hetzner refuses a firewall on a server with no public address.
             firewall_ids=[self._firewall] if plan.pool.public_address else None,
@@ -125,7 +113,8 @@ class RegionServers:
                 self._parent,
                 protect=protected,
                 depends_on=self.outlived_by if control else None,
-                ignore_changes=["userData", "image", "sshKeys"],
+                # The state may have another size than Hetzner. Only a step with a drain changes that.
+                ignore_changes=["userData", "image", "sshKeys", *["serverType"] * isinstance(step, Keep)],
                 replace_on_changes=["labels"] if rebuilt else None,
             ),
         )
@@ -138,16 +127,20 @@ class RegionServers:
         none = hcloud.ServerPublicNetArgs(ipv4_enabled=False, ipv6_enabled=False)
         return None if plan.pool.public_address else [none]
 
-    async def record(self, cluster: pulumi.Input[str], k3s_version: str) -> None:
+    async def record(self, cluster: pulumi.Input[str], k3s_version: str, *, changes: bool) -> None:
         """The record is an empty placement group, which is free, has labels and outlives every server."""
         facts = history.facts(self.rollout, k3s_version)
-        await self._record({**self._labels, labels.CLUSTER: cluster, **facts})
+        await self._record({**self._labels, labels.CLUSTER: cluster, **facts}, changes)
 
-    async def keep_record(self) -> None:
+    async def keep_record(self, *, changes: bool) -> None:
         """Declares it unchanged, since only a declared resource loses or gains its protection."""
-        await self._record(self.rollout.record)
+        await self._record(self.rollout.record, changes)
 
-    async def _record(self, facts: Mapping[str, pulumi.Input[str]]) -> None:
+    async def _record(self, facts: Mapping[str, pulumi.Input[str]], changes: bool) -> None:
+        """`changes` says whether the run changes something that is no resource of Pulumi's."""
+        count = self.rollout.record.get(labels.UPDATES, "")
+        if updates := (int(count) if count.isdecimal() else 0) + bool(changes and self.rollout.record):
+            facts = {**facts, labels.UPDATES: str(updates)}
         config = self.rollout.region.sovereign
         name = names.founding_record(self.rollout.region.prefix)
         guarded: Sequence[pulumi.Resource] = self.guarded if config.is_protected else []

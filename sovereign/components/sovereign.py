@@ -17,6 +17,7 @@ from sovereign.components.runtime import Gate, failing
 from sovereign.config import SovereignConfig
 from sovereign.config.secret import secrets_in
 from sovereign.errors import InputError, Source
+from sovereign.observed.stack import SOVEREIGN_TYPE
 from sovereign.plan import Plan, labels
 
 
@@ -50,7 +51,7 @@ class Sovereign(pulumi.ComponentResource):
     ) -> None:
         with failing():
             plan = _plan_of(config)
-            super().__init__("sovereign:index:Sovereign", name, None, opts)
+            super().__init__(SOVEREIGN_TYPE, name, None, opts)
             hetzner = Access(self, hcloud_token)
             reviews = Reviews(self, plan, hetzner, replace, _stock)
         self.plan = plan = reviews.plan

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar, assert_never
 
-from sovereign.errors import Edit, Problem, Source, SovereignError
+from sovereign.errors import Problem, Source, SovereignError
 from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import SHUTDOWN_SECONDS, HetznerClient
 from sovereign.live.kube import (
@@ -82,7 +82,9 @@ class LiveActions:
                 await self._each("the API to cordon", nodes.cordon, names, timeouts.drain)
             case do.Drain(names):
                 self.report(f"draining {', '.join(names)}")
-                await together(map(self._drain, names))
+                await together(
+                    drain.drain(client, name, self.region.sovereign, self.source) for name in names
+                )
             case do.Uncordon(names):
                 await self._each("the API to uncordon", nodes.uncordon, names)
             case do.PowerOff(names):
@@ -146,13 +148,6 @@ class LiveActions:
         """The autoscaler may take one of its own nodes away meanwhile."""
         planned = any(server.name == name for server in self.region.servers)
         await (work if planned else autoscaler.unless_gone(self.client, name, work))
-
-    async def _drain(self, name: str) -> None:
-        config = self.region.sovereign
-        force = Edit(("forceRemove", len(config.force_remove)), name).command(self.source)
-        fix = f"Let its pods move and run `pulumi up` again. To go on without a drain: {force}"
-        discard = name in config.discard_volumes_on
-        await drain.drain(self.client, name, config.timeouts.drain, fix, discard_volumes=discard)
 
     async def _rejoin(self, name: str) -> None:
         """A kubelet registers only when it starts. A young server may still be in its first boot."""

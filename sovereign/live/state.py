@@ -10,7 +10,7 @@ from sovereign import plan as planning
 from sovereign.config import project
 from sovereign.errors import InputError, SovereignError
 from sovereign.live import pulumi_cli
-from sovereign.observed.stack import RegionState, has_several, is_node, name_of, records, regions
+from sovereign.observed.stack import Deployment, RegionState, has_several, is_node, name_of, records, regions
 from sovereign.plan import loading
 from sovereign.plan.build import Records
 
@@ -27,6 +27,8 @@ class StackState:
     several: bool = False
     """Whether the program holds several Sovereigns. Regions then go by `<Sovereign>-<region>`."""
     records: Records = field(default_factory=dict)
+    deployment: Deployment = field(default_factory=dict, repr=False)
+    """The whole state, with its secrets."""
 
     @cached_property
     def plan(self) -> planning.Plan:
@@ -43,7 +45,9 @@ def read(stack: str | None) -> StackState:
         raise SovereignError(
             "This stack has built no cluster.\n  Run `pulumi up`, or name another with --stack."
         )
-    return StackState(name_of(deployment) or "", found, has_several(deployment), records(deployment))
+    return StackState(
+        name_of(deployment) or "", found, has_several(deployment), records(deployment), deployment
+    )
 
 
 def previewed_servers(stack: str | None, environment: Mapping[str, str]) -> set[str]:

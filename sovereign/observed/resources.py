@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network
-from typing import Literal
+from typing import Any, Literal
 
 from sovereign.plan import labels
 
@@ -24,6 +24,8 @@ class Resource:
     protected: bool = field(default=False, kw_only=True)
     location: str = field(default="", kw_only=True)
     """Empty for a kind that is in no location."""
+    body: Mapping[str, Any] = field(default_factory=dict, kw_only=True, repr=False, compare=False)
+    """All that Hetzner's API says of it."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sovereign.plan import labels
 Deployment = dict[str, Any]
 
 
+SOVEREIGN_TYPE = "sovereign:index:Sovereign"
 REGION_TYPE = "sovereign:index:Region"
 SERVER_TYPE = "hcloud:index/server:Server"
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
@@ -64,12 +65,45 @@ def name_of(deployment: Deployment) -> str | None:
 def servers(deployment: Deployment) -> dict[str, ServerState]:
     """The servers of every Sovereign in the state, by name. This needs no secret."""
     return {
-        each["urn"].rpartition("::")[2]: ServerState(
+        name_in(each["urn"]): ServerState(
             None if each.get("pendingReplacement") else each.get("id"), each["inputs"].get("labels", {})
         )
         for each in deployment.get("resources") or ()
         if is_node(each["urn"]) and not each.get("delete")
     }
+
+
+def of_sovereign(deployment: Deployment, name: str) -> Deployment:
+    """Without the program's other resources, and those of its other Sovereigns. Parents come first."""
+    inside: set[str] = set()
+    for each in deployment.get("resources") or ():
+        if each.get("parent") in inside or (each["type"] == SOVEREIGN_TYPE and name_in(each["urn"]) == name):
+            inside.add(each["urn"])
+    resources = [each for each in deployment.get("resources") or () if each["urn"] in inside]
+    return deployment | {"resources": resources}
+
+
+def name_in(urn: str) -> str:
+    return urn.rpartition("::")[2]
+
+
+def key_of(resource: Mapping[str, Any]) -> str:
+    """A resource of the state as `sovereign recover` names it, such as `Server/shop-w1`."""
+    return f"{resource['type'].rpartition(':')[2]}/{name_in(resource['urn'])}"
+
+
+def holds_secret(value: object) -> bool:
+    return _SIGNATURE in json.dumps(value)
+
+
+def objects_of(deployment: Deployment, prefix: str) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+    """The inputs and the outputs of a region's Kubernetes objects. The state must show its secrets."""
+    return [
+        (_plain(each["inputs"]), _plain(each["outputs"]))
+        for each in deployment.get("resources") or ()
+        if each["type"].startswith("kubernetes:") and name_in(each["urn"]).startswith(f"{prefix}/")
+        if not (each.get("external") or each.get("delete") or each.get("pendingReplacement"))
+    ]
 
 
 def has_several(deployment: Deployment) -> bool:
@@ -83,7 +117,7 @@ def regions(deployment: Deployment) -> dict[str, RegionState]:
     resources, several = deployment.get("resources") or [], has_several(deployment)
     found = [
         RegionState(
-            each["urn"].rpartition("::")[2] if several else outputs["name"],
+            name_in(each["urn"]) if several else outputs["name"],
             int(outputs["slot"]),
             outputs["kubeconfig"],
             outputs["public_ips"],

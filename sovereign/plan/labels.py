@@ -37,6 +37,8 @@ RESTORE = f"{OURS}restore"
 # These labels are only on the founding record, which is written once a cluster is initialised.
 CLUSTER = f"{OURS}cluster"
 MEMBERS = f"{OURS}members"
+# It counts the updates that changed something which Pulumi does not see, so that Pulumi shows a change too.
+UPDATES = f"{OURS}updates"
 # These labels are on the founding record. They are also on the control-plane servers that exist before it.
 FIRST_STORAGE = f"{OURS}first-storage"
 K3S = f"{OURS}k3s"

@@ -69,13 +69,7 @@ def advisories(rollout: Rollout) -> Iterator[Problem]:
     faults = {name: fault for name in rollout.existing if (fault := rollout.observed.fault(name))}
     if faults:
         cause = f"In {region.name}, {', '.join(f'{name} {fault}' for name, fault in faults.items())}."
-        detached = "has no private network" in faults.values()
-        fix = (
-            "If this run does not attach it, run `pulumi up --refresh`"
-            if detached
-            else "Run `sovereign doctor`"
-        )
-        yield Problem((), cause, fix)
+        yield Problem((), cause, "Run `sovereign doctor`")
     if not observed:
         if rollout.observed.silence and not obstacle(rollout):
             yield Problem(

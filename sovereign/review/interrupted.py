@@ -1,13 +1,15 @@
-"""Finds the resources that a killed update created in the cloud but did not write to the state."""
+"""Corrects the state where only Pulumi's command line can: after a killed update, or a deletion by hand."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sovereign.errors import InputError
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.stack import Deployment
+from sovereign.observed.stack import Deployment, key_of
 
+# In place of an id, this says that Pulumi must read a resource of its state again.
+STALE = "stale"
 _COMPOUND_IDS = {
     "NetworkSubnet": "{networkId}-{ipRange}",
     "NetworkRoute": "{networkId}-{destination}",
@@ -21,14 +23,10 @@ _COMPOUND_IDS = {
 def pending(deployment: Deployment) -> dict[str, dict[str, Any]]:
     """Return the Hetzner resources whose creation Pulumi started but never saw finish, by `Kind/name`."""
     begun = (op["resource"] for op in deployment.get("pending_operations") or () if op["type"] == "creating")
-    return {_key(each): each for each in begun if each["type"].startswith("hcloud:")}
+    return {key_of(each): each for each in begun if each["type"].startswith("hcloud:")}
 
 
-def _key(resource: Mapping[str, Any]) -> str:
-    return f"{resource['type'].rpartition(':')[2]}/{resource['urn'].rpartition('::')[2]}"
-
-
-def command(deployment: Deployment, deployed: ObservedProject, stack: str) -> str:
+def command(deployment: Deployment, deployed: ObservedProject, stack: str, stale: Iterable[str] = ()) -> str:
     ours = {(r.kind, r.name): r.id for r in deployed.resources if deployed.owns(r)}
     lines = [shlex.join(["sovereign", "recover", "--stack", stack])]
     for key, resource in pending(deployment).items():
@@ -38,16 +36,21 @@ def command(deployment: Deployment, deployed: ObservedProject, stack: str) -> st
         compound = _COMPOUND_IDS.get(kind, "").format_map({"networkId": network} | inputs)
         if found := compound or ours.get((kind, inputs.get("name", ""))):
             lines.append(shlex.quote(f"{key}={found}"))
+    lines += [shlex.quote(f"{key}={STALE}") for key in stale]
     return " \\\n    ".join(lines)
 
 
 def settle(deployment: Deployment, ids: Mapping[str, str]) -> tuple[Deployment, list[str]]:
-    """Return the state with the creations in `ids` finished, and the URNs of those resources.
+    """Return the state with the creations in `ids` finished, and the URNs that Pulumi must read.
 
     All other pending operations are dropped. Each resource keeps the inputs that it was created with,
     because an import would fail on the inputs that Hetzner does not return.
     """
     begun = pending(deployment)
+    stored = {key_of(each): each["urn"] for each in deployment.get("resources") or () if each.get("custom")}
+    # One that is no longer in the state has been read already.
+    stale = [stored[key] for key, id in ids.items() if id == STALE and key in stored]
+    ids = {key: id for key, id in ids.items() if id != STALE}
     if unknown := sorted(ids.keys() - begun.keys()):
         fix = "Run `pulumi preview`, and use the command that it prints."
         raise InputError(f"No creation of {', '.join(unknown)} is pending.\n  {fix}")
@@ -55,7 +58,7 @@ def settle(deployment: Deployment, ids: Mapping[str, str]) -> tuple[Deployment, 
         begun[key]["urn"]: begun[key] | {"id": id, "outputs": begun[key].get("inputs", {}) | {"id": id}}
         for key, id in ids.items()
     }
-    urns = list(made)
+    urns = [*made, *stale]
     # A resource that was being replaced is still listed. It keeps its place, ahead of its dependents.
     resources = [made.pop(resource["urn"], resource) for resource in deployment.get("resources") or ()]
     return deployment | {"resources": [*resources, *made.values()], "pending_operations": []}, urns

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from sovereign.errors import Edit, Problem
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.resources import Balancer, RecordSet, Server
+from sovereign.observed.resources import Balancer, Server
 from sovereign.observed.stack import Deployment, labelled
 from sovereign.plan import Plan, labels
 
@@ -29,31 +29,7 @@ def refusals(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
     if stored and not found:
         fix = "Set a token of the right project. If they were all deleted, run `pulumi refresh`"
         yield Problem((), "hcloud:token: its Hetzner project holds none of this stack's resources.", fix)
-    servers = [resource for resource in found if isinstance(resource, Server)]
-    for server in servers:
-        if not (owner := server.labels.get(labels.OWNER)):
-            inputs = stored["Server", server.id]
-            cause = (
-                f"The server {server.name} has lost its labels, so it would count as lost and be replaced."
-            )
-            wanted = ", ".join(f"{key}={value}" for key, value in inputs["labels"].items())
-            yield Problem((), cause, f"Put them back in the Hetzner console: {wanted}")
-        elif owner != deployed.owner:
+    for server in (resource for resource in found if isinstance(resource, Server)):
+        if (owner := stored["Server", server.id]["labels"][labels.OWNER]) != deployed.owner:
             cause = f"this stack's servers are labelled for {owner}, so no change to them could be reviewed."
             yield Problem(("owner",), cause, "Claim them", (Edit(("owner",), owner),))
-
-
-def advisories(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
-    """Warn about resources that were deleted outside Pulumi.
-
-    This is not an error, because a program cannot tell whether its own update runs with --refresh.
-    """
-    cloud = {(resource.kind, resource.id) for resource in deployed.resources}
-    # Record sets are listed only for the zone that the stack file names now.
-    zones = {None, *(each.zone for each in deployed.of_type(RecordSet))}
-    listed = {key: inputs for key, inputs in labelled(state).items() if inputs.get("zone") in zones}
-    if gone := [
-        key[1] if "zone" in inputs else inputs["name"] for key, inputs in listed.items() if key not in cloud
-    ]:
-        cause = f"Deleted outside Pulumi: {', '.join(gone)}. An update without --refresh can fail on that."
-        yield Problem((), cause, "Use `pulumi up --refresh`")

@@ -42,9 +42,8 @@ class Draft:
 
     def lift_cordons(self, names: Iterable[str]) -> None:
         """Those that an earlier run left."""
-        self.add(
-            do.Uncordon([n for n in names if (node := self.observed.node_of(n)) and node.in_maintenance])
-        )
+        left = [name for name in names if (node := self.observed.node_of(name)) and node.in_maintenance]
+        self.add(do.Uncordon(left), "uncordon {}")
 
     def next_round(self, due: Sequence[ServerPlan]) -> list[ServerPlan]:
         """The servers of one pool that can be out of service together. Those that are down go first."""

@@ -119,11 +119,14 @@ def _finish_interrupted_steps(draft: Draft) -> None:
     stale = [name for name in rollout.planned if name in observed.nodes and not observed.node_of(name)]
     # Deleting the restored server's Node would remove etcd's only member.
     restored = [name for name in stale if rollout.restoring and name == region.control_plane[0].name]
-    draft.add(do.Adopt(restored))
-    draft.add(do.Forget([name for name in stale if name not in restored]))
+    draft.add(do.Adopt(restored), "give the restored Node of {} to its new server")
+    draft.add(do.Forget([name for name in stale if name not in restored]), "delete the old Node of {}")
     pin = labels.encode(region.k3s_version)
     called_off = (name for name, node in observed.nodes.items() if node.labels.get(WANTED, pin) != pin)
-    draft.add(do.CancelUpgrade([name for name in called_off if name not in draft.taken(do.Forget)]))
+    draft.add(
+        do.CancelUpgrade([name for name in called_off if name not in draft.taken(do.Forget)]),
+        "call off the upgrade of {}",
+    )
     kept = [name for name in rollout.existing if name not in _names(rollout.queued)]
     off = [name for name in kept if observed.switched_off_by_update(name)]
     draft.add(do.PowerOn(off), "switch {} on again")
@@ -156,7 +159,7 @@ def _build_servers(draft: Draft) -> set[str]:
         later = [server.name for server in workers if server not in first]
         draft.add(do.Keep(later), "leave {} for the next `pulumi up`, since the firewall changes once a run")
         off = list(filter(draft.observed.switched_off_by_update, later))
-        draft.add(do.PowerOn(off))
+        draft.add(do.PowerOn(off), "switch {} on again")
         draft.starting += off
         due = [server for server in due if server not in workers]
     draft.add(do.Build([*missing, *_names(first)]))

@@ -33,7 +33,7 @@ def add_steps(draft: Draft) -> None:
     for server in (server for server in leaving if server.is_control_plane):
         draft.add(do.WaitHealthy(draft.region.control_plane_names, before=[server.node]))
         draft.remove([server.node])
-    draft.add(do.Forget(rules.departed(rollout)))
+    draft.add(do.Forget(rules.departed(rollout)), "delete the Node of {}, whose server is gone")
 
 
 def _drop_autoscaled(draft: Draft, limits: Mapping[str, int]) -> None:
@@ -41,7 +41,7 @@ def _drop_autoscaled(draft: Draft, limits: Mapping[str, int]) -> None:
     rollout, cluster = draft.rollout, draft.observed.cluster
     ends = cluster and autoscaler.ADDON.name in cluster.addons and not draft.region.groups
     if ends:
-        draft.add(do.StopAutoscaler())
+        draft.add(do.StopAutoscaler(), "stop the autoscaler")
     for pool, servers in groupby(rollout.dropped, lambda server: server.labels.get(labels.POOL, "")):
         names, size = [server.node for server in servers], limits.get(pool, 1)
         for batch in (names[start : start + size] for start in range(0, len(names), size)):

@@ -10,7 +10,7 @@ from sovereign.render.node_job import EncryptionStage
 @dataclass(frozen=True)
 class _Step:
     story: str = field(default="", kw_only=True)
-    """What the preview says of this step and those that belong to it, if they disturb something that runs."""
+    """What the preview says of this step and those that belong to it. Every change to what runs has one."""
 
 
 @dataclass(frozen=True)

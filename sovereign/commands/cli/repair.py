@@ -42,10 +42,12 @@ def replace(
 
 
 def recover(
-    made: Annotated[list[str] | None, typer.Argument(help="KIND/NAME=ID of each that exists.")] = None,
+    made: Annotated[
+        list[str] | None, typer.Argument(help="KIND/NAME=ID of each that was made, or KIND/NAME=stale.")
+    ] = None,
     stack: StackOption = None,
 ) -> None:
-    """Record what a killed update had made. The next preview prints this command with its arguments."""
+    """Correct Pulumi's state after a killed update or a deletion by hand. A preview prints the arguments."""
     from sovereign.live import pulumi_cli
     from sovereign.review import interrupted
 

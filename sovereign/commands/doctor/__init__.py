@@ -15,7 +15,7 @@ async def examine(
     plan = stack.plan
     # Only the main thread can hold a Ctrl-C back until Pulumi has ended, so this is not run in another.
     digests = settings.read_digests(stack)
-    looks = await gather.look_at_all(plan, stack.name, stack.regions)
+    looks = await gather.look_at_all(plan, stack.name, stack.regions, stack.deployment)
     regions = [replace(seen, digests=digests.get(seen.region.name, seen.digests)) for seen in looks]
     findings = [finding for seen in regions for finding in checks.judge(seen)]
     if with_smoke:

@@ -14,6 +14,7 @@ from sovereign.commands.doctor import (
     scaling,
     settings,
 )
+from sovereign.commands.doctor import drift as by_hand
 from sovereign.commands.doctor.evidence import Evidence, UnreadError
 from sovereign.commands.doctor.nodes import nodes
 from sovereign.commands.doctor.report import CheckResult, Section, Verdict
@@ -153,6 +154,8 @@ CHECKS = (
         "The zone has the planned records.",
         lambda r: r.sovereign.dns,
     ),
+    Check("resources", Section.DRIFT, by_hand.of_resources, "None was changed outside Pulumi."),
+    Check("objects", Section.DRIFT, by_hand.of_objects, "None was changed outside Pulumi."),
     Check("boot", Section.BOOT, boot, "Every stage is done."),
     Check("nodes", Section.NODES, nodes),
     Check(

@@ -1,7 +1,7 @@
 """What `doctor` knows of one region: the observed model, and the few things that only `doctor` looks at."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import cast
 
@@ -10,7 +10,7 @@ from sovereign.observed.cluster import MeshStatus, Node, ObservedCluster
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.queries import NODES, Query
 from sovereign.observed.region import ObservedRegion
-from sovereign.observed.stack import RegionState
+from sovereign.observed.stack import Deployment, RegionState
 from sovereign.plan import Plan, RegionPlan
 from sovereign.render.kube import Object
 
@@ -39,6 +39,10 @@ class Evidence:
     mesh: Sequence[MeshStatus] = ()
     digests: Digests | str = NO_TOKEN
     api_balancer_fault: str | None = None
+    deployment: Deployment = field(default_factory=dict, repr=False)
+    """Pulumi's state."""
+    changed_objects: Sequence[str] | str = ()
+    """What was done to our Kubernetes objects outside Pulumi."""
 
     @property
     def unreachable(self) -> str | None:

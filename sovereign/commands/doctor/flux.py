@@ -32,7 +32,7 @@ def readiness(seen: Evidence) -> Iterator[Verdict]:
     planned = [f"GitRepository {FLUX}/{config.gitops.name}"]
     planned += [f"Kustomization {FLUX}/{each.name}" for each in kustomizations(config)]
     for missing in (title for title in planned if title not in live):
-        yield Verdict("failure", f"{missing} does not exist; `pulumi up --refresh` makes it.")
+        yield Verdict("failure", f"{missing} does not exist; `pulumi up` makes it.")
     if not (deployments := controllers(seen)):
         # With nobody to keep it current, even a status that says Ready means nothing.
         yield Verdict("warning", f"{FLUX} has no Flux controller, so nothing reconciles Flux's objects.")

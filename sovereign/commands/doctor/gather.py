@@ -14,18 +14,22 @@ from sovereign.live import s3
 from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import HetznerClient
 from sovereign.live.kube import mesh, probe
-from sovereign.live.kube.client import ApiError, connect
+from sovereign.live.kube.client import REQUEST_SECONDS, ApiError, connect
+from sovereign.live.kube.objects import LiveObjects
 from sovereign.observed import queries
 from sovereign.observed.cluster import MeshStatus, ObservedCluster
+from sovereign.observed.objects import name
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Server
-from sovereign.observed.stack import RegionState
+from sovereign.observed.stack import Deployment, RegionState, objects_of
 from sovereign.plan import Plan, RegionPlan, labels, variables
 
 HETZNER_SECONDS = 30
 
 
-async def look_at_all(plan: Plan, stack: str, states: Mapping[str, RegionState]) -> list[Evidence]:
+async def look_at_all(
+    plan: Plan, stack: str, states: Mapping[str, RegionState], deployment: Deployment
+) -> list[Evidence]:
     """Hetzner is asked once for all regions, while their clusters are read."""
     listing = asyncio.ensure_future(_project(plan, states))
 
@@ -38,9 +42,21 @@ async def look_at_all(plan: Plan, stack: str, states: Mapping[str, RegionState])
             asyncio.to_thread(_snapshots, region, state),
             _api_balancer_fault(region, state),
         )
+        changed = [] if isinstance(cluster, str) else await _changed_objects(region, state, deployment)
         listed, now = await listing, datetime.now(UTC)
         return Evidence(
-            region, plan, stack, now, state, cluster, listed, snapshots, peers, api_balancer_fault=fault
+            region,
+            plan,
+            stack,
+            now,
+            state,
+            cluster,
+            listed,
+            snapshots,
+            peers,
+            api_balancer_fault=fault,
+            deployment=deployment,
+            changed_objects=changed,
         )
 
     return await asyncio.gather(*map(look, plan.built))
@@ -79,6 +95,19 @@ async def _cluster(region: RegionPlan, state: RegionState) -> tuple[ObservedClus
     if all(isinstance(answer, str) for answer in cluster.answers.values()):
         return str(cluster.answers[queries.BOOT]), []
     return cluster, peers
+
+
+async def _changed_objects(region: RegionPlan, state: RegionState, deployment: Deployment) -> list[str] | str:
+    stored, found = objects_of(deployment, region.prefix), []
+    try:
+        async with asyncio.timeout(REQUEST_SECONDS), connect(state.kubeconfig) as client:
+            objects = LiveObjects(client)
+            for (body, outputs), live in zip(stored, await objects.read([b for b, _ in stored]), strict=True):
+                if what := await objects.difference(body, outputs, live):
+                    found.append(f"{body['kind']} {name(body)} {what}")
+    except (ApiError, TimeoutError) as error:
+        return str(error) or f"Waited {REQUEST_SECONDS} s for the objects."
+    return found
 
 
 async def _api_balancer_fault(region: RegionPlan, state: RegionState) -> str | None:

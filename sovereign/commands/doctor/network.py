@@ -20,7 +20,7 @@ def gateway(seen: Evidence) -> Iterator[Verdict]:
     server, network = project.named(Server, planned.name), names.network(seen.plan.config, planned.zone)
     next_hop = (found := project.named(Network, network)) and found.routes.get(DEFAULT_ROUTE)
     where = " on the Sovereign's stack" if seen.region.config.stack else ""
-    fix = f"Run `pulumi up --refresh`{where}."
+    fix = f"Run `pulumi up`{where}."
     if not server:
         yield Verdict("failure", f"{planned.name} does not exist. {fix}")
     elif not server.running:
@@ -31,7 +31,7 @@ def gateway(seen: Evidence) -> Iterator[Verdict]:
         yield Verdict("failure", f"{network} has no default route. {fix}")
     elif next_hop != planned.private_ip:
         text = f"The default route of {network} leads to {next_hop}, and the gateway is {planned.private_ip}."
-        yield Verdict("failure", f"{text} Delete that route in the Hetzner console. {fix}")
+        yield Verdict("failure", f"{text} {fix}")
 
 
 def records(seen: Evidence) -> Iterator[Verdict]:
@@ -39,7 +39,7 @@ def records(seen: Evidence) -> Iterator[Verdict]:
         yield Verdict("not run", f"The records were not checked. {project}")
         return
     assert seen.plan.config.dns and seen.state
-    zone, region, fix = seen.plan.config.dns.zone, seen.region, "Run `pulumi up --refresh`."
+    zone, region, fix = seen.plan.config.dns.zone, seen.region, "Run `pulumi up`."
     values = {(each.name, each.type): each.values for each in project.of_type(RecordSet)}
     planned = [each for each in dns.written(seen.plan) if each.region.name == region.name]
     held = {f"{each.name} {each.type}": values.get((each.relative(zone), each.type)) for each in planned}

@@ -43,6 +43,7 @@ class Section(Enum):
     PEERS = "A mesh peer is not connected"
     FLUX = "Flux is not Ready"
     VARIABLES = "Variables differ"
+    DRIFT = "Something was changed outside Pulumi"
     CERTIFICATES = "Certificates expire"
     CREDENTIALS = "Changing credentials"
     LEFTOVERS = "Resources that outlive destroy"

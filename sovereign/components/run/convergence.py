@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pulumi
 
+from sovereign.components import protection
 from sovereign.components.foundation import Foundation
 from sovereign.components.region import Region
 from sovereign.components.run.executor import Executor
@@ -29,11 +30,17 @@ async def converge(
     with gate.opening():
         reviewed = await reviews.with_clusters(regions, uses_providers=uses_providers)
     executors = [Executor(region, *each, plan.source) for region, each in zip(regions, reviewed, strict=True)]
+    # Any one record makes Pulumi count the repairs at Hetzner as a change.
+    for executor in executors[:1]:
+        executor.changes = bool(reviews.repairs)
     with failing():
         try:
             # A wrong S3 key must stop the run before a node is made, and a private node needs its gateway.
             await settled(foundation.services if foundation else (), plan.config.timeouts.nodes)
             await _update(foundation if plan.node_address == "public" else None, executors)
+            if reviews.declares_protection:
+                last = [resource for executor in executors for resource in executor.last_objects]
+                protection.declare(reviews.component, last, protected=plan.config.is_protected)
         finally:
             for executor in executors:
                 await executor.close()

@@ -1,7 +1,6 @@
 """Applies a region's objects through pulumi-kubernetes, under the field manager that the boot used."""
 
 import base64
-from functools import partial
 from typing import Self
 
 import pulumi
@@ -13,8 +12,8 @@ from sovereign.components.rendering import Declaration, Rendering
 from sovereign.components.runtime import settled, unknown, warn
 from sovereign.errors import Problem, Source, SovereignError
 from sovereign.live.kube.client import KubeClient
-from sovereign.live.kube.objects import LiveObjects, is_applied, is_suspended
-from sovereign.live.waiting import until
+from sovereign.live.kube.objects import LiveObjects, differs, is_applied, is_suspended
+from sovereign.live.waiting import NotYet, until
 from sovereign.plan import labels
 from sovereign.plan.secrets import SYSTEM
 from sovereign.render.kube import FIELD_MANAGER, Object, make
@@ -66,6 +65,8 @@ class Delivery:
         self._name, self._timeouts = region.name, region.sovereign.timeouts
         self._client, self._source, self._preview = client, source, pulumi.runtime.is_dry_run()
         self._objects = LiveObjects(client) if client else None
+        self.has_repaired = False
+        """Whether an object was put back, or in a preview would be."""
         self._probe: pulumi.CustomResource | None = None
         # A snapshot brings back old objects behind the state's back. This has them all applied again.
         restore = labels.restore(region) or rollout.record.get(labels.RESTORE)
@@ -100,22 +101,35 @@ class Delivery:
                     await self._apply(batch)
             self._last[stage] = self._previous
 
-    async def _apply(self, batch: list[Declaration]) -> None:
-        missing = await self._inspect(batch)
-        self._previous = [self._object(each, missing=each.manifest.name in missing) for each in batch]
-        await settled(self._previous, self._timeouts.stage)
-        if self._preview or not self._client:
-            return
-        await self._verify(batch, self._previous)
-        # Pulumi does not make an unchanged namespace again, but a new or changed object in it needs it.
-        for each in batch:
-            if each.body["kind"] == "Namespace" and each.manifest.name in missing:
-                await until(each.manifest.name, self._timeouts.api, partial(self._client.apply, each.body))
+    @property
+    def last(self) -> list[pulumi.CustomResource]:
+        """The objects that no other of their stage depends on."""
+        return [resource for batch in self._last.values() for resource in batch]
 
-    async def _inspect(self, batch: list[Declaration]) -> set[str]:
-        """Protects what was added to these objects by hand. Returns the names of those that are missing."""
+    async def _apply(self, batch: list[Declaration]) -> None:
+        found = await self._inspect(batch)
+        self._previous = [
+            self._object(each, missing=bool(self._objects) and not live)
+            for each, live in zip(batch, found, strict=True)
+        ]
+        await settled(self._previous, self._timeouts.stage)
         if not (objects := self._objects):
-            return set()
+            return
+        stored = [
+            {key: await sdk.resolved(getattr(resource, key)) for key in each.body}
+            for each, resource in zip(batch, self._previous, strict=True)
+        ]
+        if not self._preview:
+            await self._verify(batch, stored)
+        for each, outputs, live in zip(batch, stored, found, strict=True):
+            # Outputs of another version than the cluster had are from the state, or were written just now.
+            if _version(outputs) not in (None, live and _version(live)):
+                await self._repair(objects, each, outputs, live)
+
+    async def _inspect(self, batch: list[Declaration]) -> list[Object | None]:
+        """Protects what was added to these objects by hand. Returns them as the cluster has them."""
+        if not (objects := self._objects):
+            return [None] * len(batch)
 
         async def attempt() -> list[Object | None]:
             found = await objects.read([each.body for each in batch])
@@ -128,15 +142,43 @@ class Delivery:
         for live in found:
             if live and is_suspended(live):
                 warn([_suspension(live, self._name)], self._source, self._parent)
-        return {each.manifest.name for each, live in zip(batch, found, strict=True) if not live}
+        return found
 
-    async def _verify(self, batch: list[Declaration], resources: list[pulumi.CustomResource]) -> None:
+    async def _repair(
+        self, objects: LiveObjects, each: Declaration, stored: Object, live: Object | None
+    ) -> None:
+        """Puts back an object that Pulumi takes to be unchanged."""
+        name, body = each.manifest.name, each.body
+
+        async def look() -> str | None:
+            # This run may have written it since.
+            now = live if self._preview else (await objects.read([body]))[0]
+            return await objects.difference(body, stored, now)
+
+        async def put_back() -> None:
+            if "deletionTimestamp" in (await objects.apply(body))["metadata"]:
+                raise NotYet("it is still being deleted")
+
+        if (live and not differs(body, live)) or not (what := await until(name, self._timeouts.api, look)):
+            return
+        self.has_repaired = True
+        warn(
+            [Problem((), f"In {self._name}, {name} {what} outside Pulumi. This update puts it back.")],
+            self._source,
+            self._parent,
+        )
+        if not self._preview:
+            where = f"-n {body['metadata']['namespace']} " if "namespace" in body["metadata"] else ""
+            command = f"kubectl {where}delete {body['kind'].lower()} {body['metadata']['name']}"
+            fix = f"Run `{command}`, and then `pulumi up`"
+            await until(
+                f"the API to take {name} back", min(self._timeouts.stage, DELETE_SECONDS), put_back, fix
+            )
+
+    async def _verify(self, batch: list[Declaration], stored: list[Object]) -> None:
         """A provider that found the cluster down reports every object as unchanged, and Pulumi agrees."""
-        skipped = []
-        for each, resource in zip(batch, resources, strict=True):
-            outputs = {key: await sdk.resolved(getattr(resource, key)) for key in each.body}
-            if not is_applied(each.body, outputs):
-                skipped.append(each.manifest.name)
+        pairs = zip(batch, stored, strict=True)
+        skipped = [each.manifest.name for each, outputs in pairs if not is_applied(each.body, outputs)]
         # A webhook or a transform of the program can also make an object differ, and that is no fault.
         if skipped and not await self._provider_reaches_cluster():
             raise SovereignError(
@@ -175,12 +217,17 @@ class Delivery:
             retain_on_delete=manifest.keep,
             additional_secret_outputs=_SECRET_OUTPUTS if declaration.holds_secret else None,
             custom_timeouts=pulumi.CustomTimeouts(delete=f"{deletion}s"),
-            # The provider cannot update an object that is gone. If it is unchanged, it stays away.
+            # The provider cannot update an object that is gone.
             replace_on_changes=["*"] if missing else None,
             delete_before_replace=True if missing else None,
         )
         # The SDK's typed classes take seconds to import and add nothing to plain data.
         return pulumi.CustomResource(_type(body), f"{self._prefix}/{manifest.name}", declaration.inputs, opts)
+
+
+def _version(item: Object) -> str | None:
+    version: str | None = (item.get("metadata") or {}).get("resourceVersion")
+    return version
 
 
 def _type(body: Object) -> str:

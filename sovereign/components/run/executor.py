@@ -9,6 +9,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pulumi
 
@@ -19,9 +20,10 @@ from sovereign.components.run.delivery import Delivery
 from sovereign.components.runtime import child, describe, known, settled, unknown, warn
 from sovereign.errors import Problem, Source, SovereignError
 from sovereign.live.actions import LiveActions
-from sovereign.live.kube import addons, gates, nodes
+from sovereign.live.kube import addons, gates, housekeeping, nodes
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.reboots import RebootLock
+from sovereign.live.waiting import together, until
 from sovereign.observed.cluster import Node
 from sovereign.render import node_job
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
@@ -37,6 +39,8 @@ class Executor:
         self.region, self.rollout, self.plan = region, rollout, rollout.region
         self.admitted = asyncio.Event()
         """Set once this run builds no more workers here."""
+        self.changes = False
+        """Whether the run changes something here that Pulumi would not count as a change."""
         self._client, self._source, self._preview = client, source, pulumi.runtime.is_dry_run()
         self._steps: deque[do.Step] = deque()
         self._taken: list[do.Step] = []
@@ -49,6 +53,10 @@ class Executor:
     @property
     def is_done(self) -> bool:
         return not self._steps
+
+    @property
+    def last_objects(self) -> list[pulumi.CustomResource]:
+        return self._delivery.last if self._delivery else []
 
     async def advance(self) -> None:
         """Takes the steps up to the next barrier."""
@@ -93,12 +101,17 @@ class Executor:
                 warn=self._say,
                 owner=self._inputs[0].owner,
             )
-        self._replan(self.rollout)
+        await self._replan(self.rollout)
 
-    def _replan(self, rollout: Rollout) -> None:
+    async def _replan(self, rollout: Rollout) -> None:
         self.rollout = self.region.servers.rollout = rollout
         self._steps = deque(planner.steps(rollout))
-        if story := [step.story for step in self._steps if step.story]:
+        story = [step.story for step in self._steps if step.story]
+        if self._client and rollout.record and any(isinstance(step, do.Sync) for step in self._steps):
+            rehearse = partial(housekeeping.pending, self._client, self.plan, self._rendering().entries)
+            story += await until(f"the API of {self.plan.name}", self._seconds, rehearse)
+        if story:
+            self.changes = True
             lines = (f"  {number}. {line}" for number, line in enumerate(story, 1))
             self._say(Problem((), "\n".join([f"In {self.plan.name}, this update will:", *lines])))
 
@@ -116,7 +129,7 @@ class Executor:
                 self.admitted.set()
                 await settled(self.region.parts, self._seconds)
             case do.Record(unchanged):
-                await (self.region.servers.keep_record() if unchanged else self._record())
+                await (self.region.servers.keep_record(changes=self.changes) if unchanged else self._record())
             case do.Apply(stages):
                 await self._apply(stages)
             case do.SendKubeconfig():
@@ -147,6 +160,12 @@ class Executor:
         live = self._live if self.rollout.observed.cluster else None
         before = await live.read_nodes() if live else {}
         await self._declare(step)
+        if self._live:
+            # The provider does nothing for a server whose size is the wanted one in the state.
+            ids, planned = await self.region.servers.ids(), self.rollout.planned
+            await together(
+                self._live.hetzner.resize(name, ids[name], planned[name].size) for name in step.names
+            )
         if live:
             old = [before[name] for name in step.names if name in before]
             await nodes.wait(
@@ -162,12 +181,14 @@ class Executor:
         rollout = contact.resumed(self.rollout, await self.region.servers.declared(), switched_on, cluster)
         if cluster and (refusals := list(rules.refusals(rollout))):
             raise SovereignError("\n".join(describe(problem, self._source) for problem in refusals))
-        self._replan(rollout)
+        await self._replan(rollout)
 
     async def _record(self) -> None:
         cluster = self.rollout.observed.cluster
         version = self._rendering().history.k3s_version or self.plan.k3s_version
-        await self.region.servers.record(cluster.uid if cluster and cluster.uid else unknown(), version)
+        await self.region.servers.record(
+            cluster.uid if cluster and cluster.uid else unknown(), version, changes=self.changes
+        )
 
     async def _apply(self, stages: Sequence[str]) -> None:
         if not self._delivery:
@@ -177,8 +198,11 @@ class Executor:
             if any(manifest.stage == stage for manifest in rendering.entries):
                 self._report("applying objects")
                 if self._live:
-                    await addons.prepare(self._live.client, self.plan, rendering.entries, stage)
+                    self.changes |= await addons.prepare(
+                        self._live.client, self.plan, rendering.entries, stage
+                    )
                 await self._delivery.apply(rendering, stage)
+                self.changes |= self._delivery.has_repaired
 
     def _settings_job(self, name: str) -> tuple[node_job.SettingsJob, Node]:
         server, node = self.rollout.serving[name], self.rollout.observed.nodes[name]

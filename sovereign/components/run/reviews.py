@@ -5,35 +5,39 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import pulumi
 
-from sovereign.components import hetzner, sdk
+from sovereign.components import hetzner, protection, sdk
 from sovereign.components.handoff import Handoff
 from sovereign.components.region import Region
 from sovereign.components.run.observation import missing_snapshot, observe
 from sovereign.components.runtime import describe, warn
-from sovereign.errors import ConfigError, InputError, Problem, SovereignError
+from sovereign.errors import ConfigError, InputError, Problem, SovereignError, some
+from sovereign.live import engine as engine_process
 from sovereign.live import pulumi_cli, state
 from sovereign.live.hetzner import project
 from sovereign.live.hetzner.client import TokenError
 from sovereign.live.kube import probe
 from sovereign.live.kube.client import KubeClient, connect
+from sovereign.live.waiting import until
 from sovereign.observed import queries
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Balancer, HetznerVolume
-from sovereign.observed.stack import Deployment, server_ids
+from sovereign.observed.stack import Deployment, of_sovereign, server_ids
 from sovereign.plan import Plan, labels, loading
 from sovereign.render import size
 from sovereign.render.inputs import stand_in
 from sovereign.render.objects import objects
-from sovereign.review import Rollout, engine, generated, interrupted, review, stored, volumes
+from sovereign.review import Rollout, drains, drift, engine, generated, interrupted, review, stored, volumes
+from sovereign.update import planner
+from sovereign.update import steps as do
 
 
 @dataclass(frozen=True)
 class Stock:
-    """What the stock program knows, and a library program does not."""
+    """What the stock program has read before it makes its Sovereign."""
 
     state: Deployment | None = None
     """None if it could not be read."""
@@ -67,10 +71,13 @@ class Reviews:
         replace: Sequence[str],
         stock: Stock | None,
     ) -> None:
-        self._component, self._name, self._stock = component, sdk.name_of(component), stock
-        self.deployed = deployed = self._read_project(plan, access)
-        compared = (stock and stock.state) or {}
-        _compare_with_state(plan, deployed, compared)
+        self.component, self._name, self._stock = component, sdk.name_of(component), stock
+        self._hetzner, whole = access.client, stock.state if stock else own_state()
+        self._state = of_sovereign(whole or {}, self._name)
+        found = self._read_project(plan, access, None if whole is None else server_ids(self._state))
+        self.repairs = _compare_with_state(plan, found, self._state)
+        """The differences from Pulumi's state that this run undoes."""
+        self.deployed = deployed = drift.repaired(self._state, found)
         self.plan = plan = loading.following(plan, deployed.records)
         _check_rendering(plan, has_token=access.for_clusters is not None)
         # The program may hold several Sovereigns, and each takes its own nodes.
@@ -83,7 +90,16 @@ class Reviews:
         replaced = generated.refusals(plan, self._name, self._state) if plan.config.secrets else ()
         self._refuse([*verdict.refusals, *(loading.placed(plan, problem) for problem in replaced)])
         self.rollouts = verdict.rollouts
-        self.dropped_services = stored.dropped_services(compared, deployed, plan)
+        self.dropped_services = stored.dropped_services(self._state, deployed, plan)
+        # The firewall may be what keeps this machine from the clusters. Pulumi must not write it meanwhile.
+        sdk.wait(self._repair(each for each in self.repairs if each.key.startswith("Firewall/")))
+
+    @property
+    def declares_protection(self) -> bool:
+        """Once it is in the state it stays, since a resource must be declared to lose its protection."""
+        stored = any(each["type"] == protection.TYPE for each in self._state["resources"])
+        ours = (each for each in self.deployed.resources if self.deployed.owns(each))
+        return self.plan.config.is_protected or stored or any(each.protected for each in ours)
 
     async def with_clusters(
         self, regions: Sequence[Region], *, uses_providers: Callable[[], object]
@@ -93,7 +109,7 @@ class Reviews:
         for name in plan.config.retire:
             if name in self.deployed.clusters and not plan.part:
                 staying = volumes.staying(self.deployed, name, await self._claimed_volumes(name))
-                warn(staying, plan.source, self._component)
+                warn(staying, plan.source, self.component)
         observations = await asyncio.gather(*map(observe, regions))
         observed = {r.plan.name: found for r, (found, _) in zip(regions, observations, strict=True)}
         digests = {r.plan.name: await self._digests(r) for r in regions if observed[r.plan.name].cluster}
@@ -105,15 +121,37 @@ class Reviews:
             refusals += engine.refusals(plan, self.deployed, verdict.rollouts, self._state, version)
         for region in regions:
             refusals += await missing_snapshot(region)
+        reviewed = list(zip(verdict.rollouts, (client for _, client in observations), strict=True))
         self._refuse(refusals)
-        warn(verdict.advisories, plan.source, self._component)
-        return list(zip(verdict.rollouts, (client for _, client in observations), strict=True))
+        refusals, advisories = drains.review(plan.config, await self._drained(reviewed))
+        self._refuse(refusals)
+        warn([*verdict.advisories, *advisories], plan.source, self.component)
+        await self._repair(each for each in self.repairs if not each.key.startswith("Firewall/"))
+        return reviewed
 
-    def _read_project(self, plan: Plan, access: hetzner.Access) -> ObservedProject:
+    async def _drained(
+        self, reviewed: Iterable[tuple[Rollout, KubeClient | None]]
+    ) -> dict[str, drains.Workload]:
+        """Only a run that drains a node lists the pods."""
+        found: dict[str, drains.Workload] = {}
+        for rollout, client in reviewed:
+            if client and (names := do.servers_in(planner.steps(rollout), do.Drain)):
+                seconds, wanted = self.plan.config.timeouts.api, (queries.PODS, queries.BUDGETS)
+                lists = [
+                    await until(f"the list of each {q.kind}", seconds, partial(client.ask, q)) for q in wanted
+                ]
+                found |= dict.fromkeys(sorted(names), drains.Workload(*lists))
+        return found
+
+    async def _repair(self, differences: Iterable[drift.Difference]) -> None:
+        for each in differences if not pulumi.runtime.is_dry_run() else ():
+            for request in each.repair:
+                await self._hetzner.change(f"Hetzner to put {each.key} back", *request)
+
+    def _read_project(self, plan: Plan, access: hetzner.Access, ids: set[str] | None) -> ObservedProject:
         stock, zone = self._stock or Stock(), plan.config.dns.zone if plan.config.dns else None
         owner = plan.config.owner or labels.owner(pulumi.get_project(), pulumi.get_stack(), self._name)
         part_of = stock.handoff.owner if stock.handoff else owner
-        ids = None if stock.state is None else server_ids(stock.state)
         deployed = sdk.wait(project.read(access.client, owner, part_of, ids, zone))
         for error in deployed.unread.values():
             if isinstance(error, TokenError):
@@ -123,18 +161,13 @@ class Reviews:
         access.require_same_project(deployed)
         return deployed
 
-    @cached_property
-    def _state(self) -> Deployment:
-        """A library program reads it only if a rule needs it."""
-        return (self._stock.state if self._stock else own_state()) or {}
-
     async def _digests(self, region: Region) -> dict[str, dict[str, str]]:
         found = (planned := region.plan.api_balancer) and self.deployed.named(Balancer, planned.name)
         return await region.pending_inputs.digests(region.plan, found.addresses["A"] if found else None)
 
     async def _claimed_volumes(self, region: str) -> Iterable[HetznerVolume]:
         """The keys of a retired region are only in the state. It is often dead, so nothing depends on it."""
-        if self._stock and self._stock.state:
+        if self._stock and self._state["resources"]:
             with suppress(SovereignError, TimeoutError, KeyError):
                 kubeconfig = state.read(pulumi.get_stack()).regions[region].kubeconfig
                 async with asyncio.timeout(self.plan.config.timeouts.probe), connect(kubeconfig) as client:
@@ -146,17 +179,30 @@ class Reviews:
             raise ConfigError(refusals, self.plan.source)
 
 
-def _compare_with_state(plan: Plan, deployed: ObservedProject, deployment: Deployment) -> None:
+def _compare_with_state(
+    plan: Plan, deployed: ObservedProject, deployment: Deployment
+) -> list[drift.Difference]:
+    """Returns what this run repairs. It stops the run for what only `sovereign recover` can."""
     if parted := dict.fromkeys(stored.refusals(deployment, deployed)):
         raise SovereignError("\n".join(describe(problem, plan.source) for problem in parted))
-    warn(stored.advisories(deployment, deployed), plan.source)
+    found = drift.differences(deployment, deployed)
+    refreshes = engine_process.refreshes() if found else False
+    # A stack with no region has no founding record on which a repair would show as a change.
+    stale = [each for each in found if refreshes is False and not (each.repair and plan.built)]
+    causes = [f"Outside Pulumi, {some(map(str, stale), 10)}."] if stale else []
     # Making again what a killed update had made would fail on its name, or leave an orphan.
     if pending := interrupted.pending(deployment):
-        command = interrupted.command(deployment, deployed, pulumi.get_stack())
-        raise SovereignError(
-            f"An earlier update was cut off while it was creating {len(pending)} of the resources.\n"
-            f"  Record those that exist, then run `pulumi up` again:\n    {command}"
-        )
+        causes.append(f"An earlier update was cut off while it was creating {len(pending)} of the resources.")
+    if causes:
+        keys = dict.fromkeys(each.key for each in stale)
+        command = interrupted.command(deployment, deployed, pulumi.get_stack(), keys)
+        fix = "Nothing has been changed. Correct Pulumi's state, then run `pulumi up` again"
+        raise SovereignError("\n".join([*causes, f"  {fix}:\n    {command}"]))
+    sequel = (
+        "Only an update with --refresh repairs that." if refreshes is None else "This update puts it back."
+    )
+    warn((Problem((), f"Outside Pulumi, {each}. {sequel}") for each in found), plan.source)
+    return found if refreshes is False else []
 
 
 def _check_rendering(plan: Plan, *, has_token: bool) -> None:

@@ -77,14 +77,16 @@ class HetznerClient:
         token = token or token_of_environment()
         return cls(token, os.environ.get("HCLOUD_ENDPOINT") or endpoint) if token else None
 
-    async def request(self, method: str, path: str, **query: str) -> Json:
+    async def request(self, method: str, path: str, body: object = None, **query: str) -> Json:
         # A header that cannot be sent would be quoted in the library's error.
         if not re.fullmatch(r"[!-~]+", self.token):
             raise TokenError("It holds a space, a line break or another character that no token has.")
         headers = {"Authorization": f"Bearer {self.token}", "User-Agent": "sovereign"}
         try:
             async with _http() as client:
-                answer = await client.request(method, self._endpoint + path, params=query, headers=headers)
+                answer = await client.request(
+                    method, self._endpoint + path, params=query, headers=headers, json=body
+                )
         except httpx2.RequestError as error:
             raise NotYet(f"Hetzner's API did not answer: {str(error) or type(error).__name__}") from None
         # A proxy in front of the API answers in a form of its own.
@@ -101,7 +103,7 @@ class HetznerClient:
         """Each page is tried again by itself, so a low rate limit only slows the listing down."""
         found, page, plural = [], 1, path.rpartition("/")[2]
         while page:
-            ask = partial(self.request, "GET", path, **query, page=str(page), per_page=str(PAGE_SIZE))
+            ask = partial(self.request, "GET", path, None, **query, page=str(page), per_page=str(PAGE_SIZE))
             answer = await until(f"Hetzner to list its {plural}", seconds, ask)
             found += answer[plural]
             page = answer.get("meta", {}).get("pagination", {}).get("next_page")
@@ -123,6 +125,31 @@ class HetznerClient:
 
         fix = "Delete it in the Hetzner console, and run this again"
         await until(f"Hetzner to delete {resource.name}", POWER_SECONDS, attempt, fix)
+
+    async def change(self, what: str, method: str, path: str, body: object) -> None:
+        """Sends the request, and waits for the actions that it starts."""
+        answer = await until(what, POWER_SECONDS, partial(self.request, method, path, body))
+
+        async def finished(action: Json) -> None:
+            if action["status"] == "running":
+                await asyncio.sleep(POLL_SECONDS)
+                action = (await self.request("GET", f"/actions/{action['id']}"))["action"]
+            if action["status"] == "running":
+                raise NotYet("its action is still running")
+            if error := action.get("error"):
+                raise SovereignError(f"Waited in vain for {what}: {error['message']} ({error['code']}).")
+
+        for action in answer.get("actions") or filter(None, [answer.get("action")]):
+            await until(what, POWER_SECONDS, partial(finished, action))
+
+    async def resize(self, name: str, id: str, size: str) -> None:
+        """Does nothing if the server has that size. The disk stays as it is, so that it can shrink again."""
+        server = await until(f"Hetzner to describe {name}", POWER_SECONDS, partial(self._server, id))
+        if server["server_type"]["name"] != size:
+            await self.power_off(name, id)
+            body = {"server_type": size, "upgrade_disk": False}
+            await self.change(f"Hetzner to resize {name}", "POST", f"/servers/{id}/actions/change_type", body)
+            await self.power_on(name, id)
 
     async def age(self, id: str) -> float:
         """The seconds since the server was created."""

@@ -76,6 +76,7 @@ def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
         "id": id,
         "name": body["name"],
         "labels": own,
+        "body": body,
         "protected": body.get("protection", {}).get("delete", False),
         "location": body.get("location", {}).get("name", ""),
     }
@@ -111,7 +112,9 @@ def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
 
 def _record_set(body: Json, zone: Zone) -> RecordSet:
     name, type, values = body["name"], body["type"], tuple(record["value"] for record in body["records"])
-    return RecordSet("ZoneRrset", f"{name}/{type}", name, body.get("labels") or {}, type, zone.name, values)
+    return RecordSet(
+        "ZoneRrset", f"{name}/{type}", name, body.get("labels") or {}, type, zone.name, values, body=body
+    )
 
 
 def _size(body: Json) -> Size:

@@ -42,7 +42,9 @@ async def resume(cluster: KubeClient) -> None:
     """One that an operator has stopped stays so."""
     if (found := await cluster.get(_DEPLOYMENT)) and STOPPED in found["metadata"].get("annotations", {}):
         await cluster.patch(
-            _DEPLOYMENT, {"metadata": {"annotations": {STOPPED: None}}, "spec": {"replicas": 1}}
+            _DEPLOYMENT,
+            {"metadata": {"annotations": {STOPPED: None}}, "spec": {"replicas": 1}},
+            "start the autoscaler again",
         )
 
 
@@ -55,7 +57,10 @@ async def protect_volumes(cluster: KubeClient) -> None:
         needed = name in holders and labels.NODE_GROUP in body["metadata"].get("labels", {})
         if annotations.get(NO_SCALE_DOWN) != "true" if needed else HOLDS_VOLUMES in annotations:
             marks = dict.fromkeys((NO_SCALE_DOWN, HOLDS_VOLUMES), "true" if needed else None)
-            await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": marks}})
+            purpose = (
+                f"keep the autoscaler from deleting {name}" if needed else f"let the autoscaler delete {name}"
+            )
+            await cluster.patch(f"{NODES}/{name}", {"metadata": {"annotations": marks}}, purpose)
 
 
 async def unless_gone(cluster: KubeClient, name: str, work: Awaitable[None]) -> None:

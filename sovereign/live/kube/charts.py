@@ -28,7 +28,11 @@ async def reclaim(cluster: KubeClient, manifests: Sequence[StagedManifest]) -> N
     ours = {chart.body["metadata"]["name"] for chart in charts if not chart.handed_to_flux}
     for chart in await cluster.items(CHARTS):
         if chart["metadata"]["name"] in ours and UNMANAGED in chart["metadata"].get("annotations", {}):
-            await cluster.patch(path_of(chart), {"metadata": {"annotations": {UNMANAGED: None}}})
+            await cluster.patch(
+                path_of(chart),
+                {"metadata": {"annotations": {UNMANAGED: None}}},
+                f"give the chart {chart['metadata']['name']} back to k3s",
+            )
 
 
 def versions(answers: Answers) -> dict[str, str] | None:

@@ -149,12 +149,16 @@ class KubeClient:
     async def delete(self, path: str, **query: str) -> None:
         await self._unless_absent("DELETE", path, **query)
 
-    async def patch(self, path: str, change: Object) -> None:
+    async def patch(self, path: str, change: Object, purpose: str = "") -> None:
+        """`purpose` is what a preview says of a patch that no step announces. See `housekeeping`."""
         await self.request("PATCH", path, change, "application/merge-patch+json")
 
-    async def apply(self, body: Object) -> None:
-        kind = "application/apply-patch+yaml"
-        await self.request("PATCH", path_of(body), body, kind, fieldManager=FIELD_MANAGER, force="true")
+    async def apply(self, body: Object, path: str = "", **query: str) -> Object:
+        """`path` is for a kind whose plural cannot be guessed."""
+        query |= {"fieldManager": FIELD_MANAGER, "force": "true"}
+        return dict(
+            await self.request("PATCH", path or path_of(body), body, "application/apply-patch+yaml", **query)
+        )
 
     async def execute(self, namespace: str, pod: str, container: str, command: Sequence[str]) -> str:
         """Runs a command in a container, and returns its output. The caller sets the deadline."""

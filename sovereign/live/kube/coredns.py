@@ -24,6 +24,6 @@ async def scale(cluster: KubeClient, region: RegionPlan) -> None:
         live = await cluster.get(COREDNS)
         # Only k3s's own, and only from the default: any other number is somebody's choice.
         if live and _K3S in live["metadata"].get("labels", {}) and live["spec"]["replicas"] == 1:
-            await cluster.patch(COREDNS, {"spec": {"replicas": REPLICAS}})
+            await cluster.patch(COREDNS, {"spec": {"replicas": REPLICAS}}, "give CoreDNS a second pod")
 
     await until("the API to scale CoreDNS", region.sovereign.timeouts.nodes, attempt)

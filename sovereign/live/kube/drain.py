@@ -1,33 +1,26 @@
 """Empties a cordoned node, honouring disruption budgets."""
 
-from sovereign.errors import some
+from sovereign.config.models import StackSettings
+from sovereign.errors import Edit, Source, SovereignError, some
 from sovereign.live.kube.client import ApiError, KubeClient, path
 from sovereign.live.waiting import NotYet, until
-from sovereign.observed.objects import has_ended
 from sovereign.render.kube import Object, make
+from sovereign.review.drains import is_evicted, lost_pods
 
 
-async def drain(
-    cluster: KubeClient, name: str, seconds: int, fix: str, *, discard_volumes: bool = False
-) -> None:
+async def drain(cluster: KubeClient, name: str, config: StackSettings, source: Source) -> None:
     async def attempt() -> None:
         pods = await cluster.items(path("v1", "pods"), fieldSelector=f"spec.nodeName={name}")
-        left = [await _evict(cluster, pod) for pod in pods if _must_go(pod, discard_volumes)]
-        if left:
+        going = [pod for pod in pods if is_evicted(pod, name in config.discard_volumes_on)]
+        # Such a pod may have come since the review.
+        if problem := lost_pods(config, name, going):
+            raise SovereignError(problem.format(source))
+        if left := [await _evict(cluster, pod) for pod in going]:
             raise NotYet(some(left, 5, "; "))
 
-    await until(f"{name} to drain, so its server stays, cordoned", seconds, attempt, fix)
-
-
-def _must_go(pod: Object, discard_volumes: bool) -> bool:
-    metadata = pod["metadata"]
-    # Longhorn's budget holds this pod for as long as it has a volume's last replica.
-    holds_replicas = metadata.get("labels", {}).get("longhorn.io/component") == "instance-manager"
-    return not (
-        any(owner["kind"] in ("DaemonSet", "Node") for owner in metadata.get("ownerReferences", ()))
-        or has_ended(pod)
-        or (holds_replicas and discard_volumes)
-    )
+    force = Edit(("forceRemove", len(config.force_remove)), name).command(source)
+    fix = f"Let its pods move and run `pulumi up` again. To go on without a drain: {force}"
+    await until(f"{name} to drain, so its server stays, cordoned", config.timeouts.drain, attempt, fix)
 
 
 async def _evict(cluster: KubeClient, pod: Object) -> str:

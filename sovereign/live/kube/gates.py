@@ -73,20 +73,16 @@ async def kind(cluster: KubeClient, manifest: StagedManifest, seconds: int) -> N
 
 async def default_class(cluster: KubeClient, region: RegionPlan) -> list[str]:
     """Makes the chosen class the default among ours. Returns other people's classes that also claim to be."""
-
-    async def attempt() -> list[str]:
-        defaults = default_flags(await cluster.items(CLASSES))
-        if region.storage not in defaults:
-            raise NotYet("it does not exist")
-        # The chosen one first, so that there is never none.
-        for name in (region.storage, *({"local-path", *storage.CHARTS} - {region.storage})):
-            if name in defaults and defaults.pop(name) != (name == region.storage):
-                change = {"annotations": {DEFAULT_CLASS: str(name == region.storage).lower()}}
-                await cluster.patch(f"{CLASSES}/{name}", {"metadata": change})
-        return [name for name, default in defaults.items() if default]
-
-    fix = "See 'StorageClass missing' in the runbook"
-    return await until(f"the StorageClass {region.storage}", region.sovereign.timeouts.stage, attempt, fix)
+    defaults = default_flags(await cluster.items(CLASSES))
+    if region.storage not in defaults:
+        raise NotYet("it does not exist")
+    # The chosen one first, so that there is never none.
+    for name in (region.storage, *({"local-path", *storage.CHARTS} - {region.storage})):
+        if name in defaults and defaults.pop(name) != (name == region.storage):
+            change = {"annotations": {DEFAULT_CLASS: str(name == region.storage).lower()}}
+            purpose = f"make {region.storage} the only default among our StorageClasses"
+            await cluster.patch(f"{CLASSES}/{name}", {"metadata": change}, purpose)
+    return [name for name, default in defaults.items() if default]
 
 
 async def confine_local_path(cluster: KubeClient, region: RegionPlan) -> None:
@@ -102,7 +98,11 @@ async def confine_local_path(cluster: KubeClient, region: RegionPlan) -> None:
     theirs = [[rule for rule in term["matchLabelExpressions"] if rule["key"] != labels.POOL] for term in has]
     terms = [[*rules, fixed] for rules in theirs or [[]]] if region.autoscaled else filter(None, theirs)
     if (wanted := [{"matchLabelExpressions": rules} for rules in terms]) != has:
-        await cluster.patch(f"{CLASSES}/local-path", {"allowedTopologies": wanted or None})
+        await cluster.patch(
+            f"{CLASSES}/local-path",
+            {"allowedTopologies": wanted or None},
+            "set the nodes on which local-path may make volumes",
+        )
 
 
 async def rolled_out(cluster: KubeClient, workload: ObjectRef) -> None:

@@ -124,7 +124,14 @@ async def sync(cluster: KubeClient, region: RegionPlan, skipped: Collection[str]
             group = region.pool_of_group.get(body["metadata"].get("labels", {}).get(labels.NODE_GROUP))
             pool = _with_topology(body, planned[name]) if name in planned else group
             if pool and name not in skipped and (change := changes(body, pool)):
-                await cluster.patch(f"{NODES}/{name}", change)
+                # The planner announces a pool's own labels and taints.
+                has, own = (
+                    body["metadata"].get("labels", {}),
+                    planned[name].pool.labels if name in planned else pool.labels,
+                )
+                moved = any(has.get(key) != value for key, value in pool.labels.items() if key not in own)
+                purpose = "set the Nodes' labels for their location and size" if moved else ""
+                await cluster.patch(f"{NODES}/{name}", change, purpose)
 
     await until("the API to accept the nodes' labels and taints", region.sovereign.timeouts.nodes, attempt)
 

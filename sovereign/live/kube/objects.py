@@ -7,17 +7,20 @@ that tree, `f:name` is a field, `k:{...}` and `v:...` are items of a list, and `
 import asyncio
 import json
 from collections.abc import Sequence
+from http import HTTPStatus
 from typing import Any
 
-from sovereign.live.kube.client import KubeClient, path, path_of
+from sovereign.live.kube.client import ApiError, KubeClient, path, path_of
 from sovereign.merging import merge
-from sovereign.render.kube import FIELD_MANAGER, Object
+from sovereign.render.kube import FIELD_MANAGER, UNMANAGED, Object
 
 HAND_MANAGER = "added-with-kubectl"
 # When pulumi-kubernetes updates an object, it drops the undeclared fields of managers with these prefixes.
 _TAKEN_OVER = ("kubectl", "before-first-apply")
 # It holds a copy of what kubectl applied, secrets included, so it is not worth keeping.
 _LAST_APPLIED = {"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": ""}}}
+# Flux puts one of these on each object that it applies.
+_FLUX_LABELS = {"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name"}
 _ABSENT = object()
 
 
@@ -44,11 +47,49 @@ class LiveObjects:
             change = {"resourceVersion": metadata["resourceVersion"], "managedFields": owners}
             await self._client.patch(self._path(body), {"metadata": change})
 
+    async def difference(self, body: Object, stored: Object, live: Object | None) -> str | None:
+        """What has happened behind Pulumi's back to an object that it has applied. `stored` is its record."""
+        if _is_given_away(body) or not is_applied(body, stored):
+            return None
+        if live and not differs(body, live):
+            return None
+        if not live or "deletionTimestamp" in live["metadata"]:
+            return "was deleted"
+        # An item that was added to a list may be one that an apply leaves alone.
+        try:
+            applied = await self.apply(body, dryRun="All")
+        except ApiError as error:
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise
+            return "was changed"
+        return "was changed" if _content(applied) != _content(live) else None
+
+    async def apply(self, body: Object, **query: str) -> Object:
+        return await self._client.apply(body, self._path(body), **query)
+
     def _path(self, body: Object) -> str:
         if not (kind := self._kinds.get((body["apiVersion"], body["kind"]))):
             return path_of(body)
         namespace = body["metadata"].get("namespace", "default") if kind["namespaced"] else None
         return path(body["apiVersion"], kind["name"], namespace, body["metadata"]["name"])
+
+
+def differs(body: Object, live: Object) -> bool:
+    """An object that Flux has applied too is left to Flux."""
+    if _FLUX_LABELS & live["metadata"].get("labels", {}).keys():
+        return False
+    return "deletionTimestamp" in live["metadata"] or not _contains(live, body)
+
+
+def _is_given_away(body: Object) -> bool:
+    """Whether it is a chart that Flux has taken over, or a Secret that its reader deletes."""
+    notes = body["metadata"].get("annotations", {})
+    return UNMANAGED in notes or any(k.endswith("/single-use") and v == "true" for k, v in notes.items())
+
+
+def _content(live: Object) -> Object:
+    metadata = {key: live["metadata"].get(key) for key in ("labels", "annotations")}
+    return live | {"metadata": metadata, "status": None}
 
 
 def is_suspended(live: Object) -> bool:

@@ -52,6 +52,11 @@ class ApiServer(ThreadingHTTPServer):
             limits = {"Limit": HOURLY_LIMIT, "Remaining": left, "Reset": int(self.full_at)}
             return status, json.dumps(reply) if reply else "", limits
 
+    def withholds(self) -> bool:
+        world = self.project.world
+        with world.lock:
+            return world.use_up("unanswered_change") and not world.faults.unanswered_change
+
 
 def _parsed(content: bytes) -> Json | None:
     try:
@@ -73,6 +78,9 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         status, text, limits = self.server.answer(self.command, self.path, token, content)
+        if self.command != "GET" and self.server.withholds():
+            self.rfile.read(1)  # This returns when the client has given up.
+            return
         self.send_response(status)
         for name, value in limits.items():
             self.send_header(f"RateLimit-{name}", str(value))

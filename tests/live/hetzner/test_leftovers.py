@@ -122,7 +122,7 @@ def test_a_deletion_ends_only_when_the_resource_is_gone():
     calls = []
 
     class Slow(HetznerClient):
-        async def request(self, method, path, **query):
+        async def request(self, method, path):
             calls.append(method)
             if len(calls) > 3:
                 raise GoneError("not found")
