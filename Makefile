@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 KUBERNETES_VALIDATE := 1.37.0
 
-.PHONY: install demo test test-full conformance lint reference bench lock schemas
+.PHONY: install demo test test-full conformance kill-sweep lint reference bench lock schemas
 
 install: $(READY)
 
@@ -30,6 +30,10 @@ test-full: test
 conformance: $(READY)
 	@test -n "$(PLUGINS)" || { echo "Name the plugins' folder: make conformance PLUGINS=~/.pulumi/plugins"; exit 2; }
 	CONFORMANCE_PLUGINS="$(PLUGINS)" $(BIN)/pytest -n 2 --dist loadfile tests/journeys
+
+# Kills `pulumi up` after each change at Hetzner. With PLUGINS, it runs on the real provider plugins.
+kill-sweep: $(READY)
+	CONFORMANCE_PLUGINS="$(PLUGINS)" $(BIN)/python -m tests.journeys.sweep $(EDITS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -241,6 +241,7 @@ def test_deletion_protection_is_both_pulumis_and_hetzners(full):
     assert {r.kind for r in preview.resources if r.state.get("deleteProtection")} == in_cloud
     protected = [resource for resource in preview.resources if resource.options.protect]
     assert {r.kind for r in protected} - in_cloud == {
+        "DeletionProtection",
         "Firewall",
         "PrivateKey",
         "SelfSignedCert",

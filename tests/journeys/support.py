@@ -35,11 +35,15 @@ def recover(stack):
 
 
 def kill_when(stack, what, reached):
+    """Returns False if the update succeeded before that."""
     command = ("pulumi", "up", "--yes", "--skip-preview", "--stack", stack.name, "--non-interactive")
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with stack.sandbox.popen(*command, cwd=stack.folder, **quiet) as engine:
-        wait_for(what, reached)
-        wait_for("a moment between checkpoints", lambda: frozen_with_a_whole_checkpoint(stack, engine))
+        wait_for(what, lambda: engine.poll() is not None or reached())
+        assert not engine.returncode, f"The update failed before {what}."
+        if engine.returncode is None:
+            wait_for("a moment between checkpoints", lambda: frozen_with_a_whole_checkpoint(stack, engine))
+        return engine.returncode is None
 
 
 def frozen_with_a_whole_checkpoint(stack, engine):

@@ -51,7 +51,7 @@ def test_the_next_update_finishes_an_encryption_that_was_killed_at_each_stage(tm
         assert value in in_etcd(sandbox) and value in snapshot(sandbox, server)
         for held in KILLS[name]:
             with sandbox.inject(hold_encryption=[held]):
-                kill_when(stack, f"the Job for {held}", lambda held=held: waits(sandbox, server, held))
+                assert kill_when(stack, f"the Job for {held}", lambda held=held: waits(sandbox, server, held))
                 if name == "unpinned":
                     drop_jobs(sandbox, server)
             recover(stack)

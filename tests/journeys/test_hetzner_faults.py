@@ -96,6 +96,4 @@ def test_an_update_that_goes_on_after_errors_ends_with_their_cause(stack):
     assert "resource_unavailable" in output and "If it shows an error for them" in output
     stack.up()
     stack.sandbox.delete(W1)
-    with stack.impatient(nodes=5):
-        result = stack.pulumi(*UP, "--continue-on-error", check=False, timeout=240)
-    assert result.returncode and f"If {W1} was deleted outside Pulumi, run" in result.stdout
+    assert f"Server/{W1}=stale" in stack.fails(*UP, "--continue-on-error")

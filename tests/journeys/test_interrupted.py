@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.journeys import sweep
 from tests.journeys.harness import GITOPS, nodes, project
 from tests.journeys.support import kill_when, recover
 
@@ -18,16 +19,18 @@ SETTINGS = {
 def test_a_killed_up_is_finished_with_no_duplicate_and_no_orphan(tmp_path):
     with project(tmp_path) as stack:
         sandbox = stack.create(**SETTINGS).sandbox
-        kill_when(stack, "the network", lambda: sandbox.resources("Network"))
+        assert kill_when(stack, "the network", lambda: sandbox.resources("Network"))
         recover(stack)
 
         with sandbox.inject(create_seconds=30):
-            kill_when(stack, "a server", lambda: sandbox.resources("Server"))
+            assert kill_when(stack, "a server", lambda: sandbox.resources("Server"))
         assert recover(stack), "a server was made that the state does not know"
         made = stack.server_ids()
 
         with sandbox.inject(hold_charts=["flux"]):
-            kill_when(stack, "the record", lambda: f"{P}-founded" in [r["name"] for r in sandbox.resources()])
+            assert kill_when(
+                stack, "the record", lambda: f"{P}-founded" in [r["name"] for r in sandbox.resources()]
+            )
         recover(stack)
 
         stack.up()
@@ -55,3 +58,16 @@ def test_a_region_that_has_no_server_yet_can_move_and_a_tofu_deployment_is_not_t
         stack.run_printed(stack.fails("preview"))
         stack.up()
         assert {r["inputs"].get("location", "nbg1") for r in stack.sandbox.resources()} == {"nbg1"}
+
+
+def test_a_resize_is_reverted_and_a_removal_is_kept_after_a_kill(tmp_path):
+    """Two cases of `make kill-sweep`."""
+    with project(tmp_path) as stack:
+        before, after = sweep.EDITS["resize"]
+        expected = sweep.reach(sweep.found(stack), before)
+        assert sweep.kill_after(stack, after, 3).endswith("/change_type")
+        sweep.resume(stack, before, expected)
+
+        sweep.reach(stack, sweep.EDITS["removal"][0])
+        assert sweep.kill_after(stack, before, 3).startswith("DELETE")
+        assert sweep.resume(stack, before, expected)

@@ -102,14 +102,14 @@ def test_a_secret_that_was_deleted_by_hand_comes_back_with_its_new_value(stack):
     stack.set(secrets=named_secret("password"))
     stack.set_secret("gitops.token", "old-token")
     stack.up()
+    before = secret(stack, "shop", "db")
     stack.sandbox.kubectl(CP1, "delete", "secret", "sovereign-git", "-n", "flux-system")
     stack.sandbox.kubectl(CP1, "delete", "secret", "db", "-n", "shop")
     stack.set_secret("gitops.token", "new-token")
     result = stack.pulumi("up", "--yes", check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     assert token(stack) == "new-token"
-    # One that has not changed stays away, as a used recovery seed must.
-    assert not stack.sandbox.get(CP1, "secret", "db", "-n", "shop")
+    assert secret(stack, "shop", "db") == before
 
 
 def test_a_suspended_kustomization_stays_suspended_and_the_update_says_so(stack):

@@ -74,7 +74,8 @@ def test_private_workers_from_up_to_destroy(tmp_path):
 
         stack.sandbox.delete("t-gateway")
         assert "t-gateway" in stack.sovereign("doctor").stdout
-        stack.up("--refresh")
+        stack.run_printed(stack.fails(), "sovereign recover")
+        stack.up()
         stack.sovereign("replace", "w1", "--yes", check=True)
         assert stack.server_ids()["t-w1"] != before["t-w1"]
         assert [outputs(stack, "Server")["t-gateway"]["ipv4Address"]] == egress

@@ -46,10 +46,11 @@ def taints(node):
 
 def pod(name, node):
     spec = {"nodeName": node, "containers": [{"name": "app", "image": "app"}]}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": True}
     return {
         "apiVersion": "v1",
         "kind": "Pod",
-        "metadata": {"name": name, "labels": {"app": name}},
+        "metadata": {"name": name, "labels": {"app": name}, "ownerReferences": [owner]},
         "spec": spec,
     }
 
@@ -125,7 +126,7 @@ def a_lost_cp1_rejoins_under_its_name_and_founds_nothing(stack):
         stack.sandbox.run("kubectl", f"--kubeconfig={file}", "config", "current-context").stdout.strip()
         == CP2
     )
-    assert f"Deleted outside Pulumi: {CP1}" in stack.preview()[1]
+    assert f"Outside Pulumi, Server/{CP1} was deleted" in stack.fails("preview")
     stack.previewed_up("--refresh")
     after = stack.sandbox.servers()[CP1]
     assert after["id"] != before[CP1]["id"] and after["cluster"] == before[CP2]["cluster"]

@@ -85,6 +85,10 @@ CHANGES = {
     "deletionProtection": True,
     "forceRemove": [f"{P}-w9"],
     "discardVolumesOn": [f"{P}-w9"],
+    "discardPodsOn": [f"{P}-w9"],
+    "regions[].workers.k3s": {"regions.0.workers.k3s.debug": True},
+    "regions[].workers.image": "other",
+    "regions[].workers.packages": ["htop"],
     "timeouts": {"timeouts.nodes": 5},
     "timeouts.drain": 5,
     "versions": {"versions.longhorn": "1.12.9"},
@@ -175,8 +179,8 @@ def effect(before, after):
     )
     assert digests or not user_data, "it changes user-data, and no run would say so"
     if digests:
-        old, new = (rendered(data)[0][0] for data in (before, after))
-        due = [key for key in topics.IN_PLACE if old.get(key) != new.get(key)]
+        pools = list(zip(*(rendered(data)[0] for data in (before, after)), strict=True))
+        due = [key for old, new in pools for key in topics.IN_PLACE if old.get(key) != new.get(key)]
         return "restarts k3s" if topics.restarts_k3s(due) else "on each node" if due else "new servers only"
     if any("only to a new cluster" in problem.cause for problem in world.advisories(after)):
         return "new clusters only"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sovereign.plan import labels
 from sovereign.review import stored
 from tests.review.stacks import BIG
-from tests.review.world import P, World, plan_of
+from tests.review.world import World, plan_of
 
 
 def state_of(world, data):
@@ -21,29 +21,11 @@ def refusals(state, world, data, **changes):
     return list(dict.fromkeys(stored.refusals(state, replace(world.deployed(plan_of(data)), **changes))))
 
 
-def advisories(state, world):
-    return [problem.cause for problem in stored.advisories(state, world.deployed(plan_of(BIG)))]
-
-
-def test_a_state_that_matches_the_cloud_is_fine():
+def test_a_server_that_is_gone_or_has_lost_its_labels_is_left_to_the_repair():
     world = World(BIG)
     state = state_of(world, BIG)
-    assert refusals(state, world, BIG) == advisories(state, world) == []
-
-
-def test_a_server_deleted_by_hand_is_named_and_does_not_stop_an_update_that_refreshes():
-    world = World(BIG)
-    state = state_of(world, BIG)
-    assert refusals(state, world.lose("w2"), BIG) == []
-    (cause,) = advisories(state, world)
-    assert cause.startswith(f"Deleted outside Pulumi: {P}-w2.")
-
-
-def test_a_server_without_its_labels_is_not_taken_for_lost():
-    world = World(BIG)
-    state = state_of(world, BIG)
-    (problem,) = refusals(state, world.alter("w2", labels={}), BIG)
-    assert f"{P}-w2 has lost its labels" in problem.cause and f"{labels.POOL}=w" in problem.fix
+    assert refusals(state, world, BIG) == []
+    assert refusals(state, world.lose("w2").alter("w1", labels={}), BIG) == []
 
 
 def test_a_token_of_another_project_is_refused_rather_than_refreshed_away():

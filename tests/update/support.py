@@ -1,7 +1,7 @@
 """Plans updates, and spells their steps for comparison."""
 
 from sovereign.update import planner
-from tests.review.world import P, applied, digests, edits_of
+from tests.review.world import NEXT, PIN, P, applied, digests, edited, edits_of
 from tests.update.model import StoppedError, kind, subjects
 
 # Every run takes these, so the tables leave them out.
@@ -16,6 +16,19 @@ ROUTINE = (
     "send_kubeconfig",
     "barrier",
 )
+CHOICES = {
+    "regions.0.controlPlane.count": [1, 3, 5],
+    "regions.0.controlPlane.size": ["cpx22", "cpx32"],
+    "regions.0.workers.count": [0, 1, 3, 6],
+    "regions.0.workers.size": ["cpx32", "cpx42"],
+    "regions.0.workers.maxUnavailable": [1, 2, 4],
+    "regions.0.pools.db.count": [0, 2],
+    "k3sVersion": [PIN, NEXT],
+}
+
+
+def edit(rng, data, count):
+    return edited(data, {key: rng.choice(CHOICES[key]) for key in rng.sample(list(CHOICES), count)})
 
 
 def steps(world, data, rebuild=""):

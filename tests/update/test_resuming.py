@@ -8,23 +8,9 @@ import pytest
 
 from sovereign.observed.cluster import Volume
 from sovereign.plan.model import Version
-from tests.review.world import NEXT, PIN, P, edited, plan_of, stack
+from tests.review.world import PIN, P, edited, plan_of, stack
 from tests.update.model import Model, StoppedError, kind
-from tests.update.support import converge
-
-CHOICES = {
-    "regions.0.controlPlane.count": [1, 3, 5],
-    "regions.0.controlPlane.size": ["cpx22", "cpx32"],
-    "regions.0.workers.count": [0, 1, 3, 6],
-    "regions.0.workers.size": ["cpx32", "cpx42"],
-    "regions.0.workers.maxUnavailable": [1, 2, 4],
-    "regions.0.pools.db.count": [0, 2],
-    "k3sVersion": [PIN, NEXT],
-}
-
-
-def edit(rng, data, count):
-    return edited(data, {key: rng.choice(CHOICES[key]) for key in rng.sample(list(CHOICES), count)})
+from tests.update.support import converge, edit
 
 
 def assert_converged(model, data):

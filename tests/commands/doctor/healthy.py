@@ -152,7 +152,7 @@ def evidence(region):
     )
     snapshots = [Snapshot("newest", NOW - timedelta(hours=1))]
     cluster = probe.cluster_of(answers)
-    return Evidence(region, None, "prod", NOW, state, cluster, None, snapshots, mesh, digests)
+    return Evidence(region, plan(), "prod", NOW, state, cluster, None, snapshots, mesh, digests)
 
 
 def judge(seen):

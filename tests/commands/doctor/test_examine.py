@@ -212,7 +212,8 @@ from tests.commands.doctor import healthy
 
 settings._with_secrets = lambda plan: plan
 smoke.HTTP_PORT, regions = pickle.load(sys.stdin.buffer)
-state.read = lambda name: types.SimpleNamespace(name=name, plan=healthy.plan(), regions=regions, records={})
+stored = dict(plan=healthy.plan(), regions=regions, records={}, deployment={})
+state.read = lambda name: types.SimpleNamespace(name=name, **stored)
 cli.main()
 """
 

@@ -50,7 +50,7 @@ def check(monkeypatch):
         monkeypatch.setattr(gather, "_cluster", read_cluster)
         monkeypatch.setenv("HCLOUD_ENDPOINT", url)
         states = {"fsn1": replace(seen.state, cloud=CloudAccess(token, None, "ours", frozenset("123")))}
-        found, _ = asyncio.run(gather.look_at_all(healthy.plan(), "prod", states))
+        found, _ = asyncio.run(gather.look_at_all(healthy.plan(), "prod", states, {}))
         return [(f.status, f.message) for f in judge(found) if f.check == "nodes"]
 
     return run

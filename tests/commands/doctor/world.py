@@ -105,7 +105,7 @@ class World:
         return Answer(200 if pages else 404, " ".join(pages))
 
     def examine(self, **options):
-        stack = SimpleNamespace(name="prod", plan=self.plan, regions=self.states, records={})
+        stack = SimpleNamespace(name="prod", plan=self.plan, regions=self.states, records={}, deployment={})
         self.told = []
         self.findings = asyncio.run(examine(stack, tell=self.told.append, **options))
         return {(f.region, f.check): f.status for f in self.findings}

@@ -115,7 +115,7 @@ def test_no_object_counts_as_missing_in_a_cluster_that_does_not_answer(deliver):
     assert not deliver([SECRET], None, preview=True).requests["db"].replaceOnChanges
 
 
-@pytest.mark.parametrize(("preview", "written"), [(True, []), (False, ["shop", "kit"])])
+@pytest.mark.parametrize(("preview", "written"), [(True, []), (False, ["kit"])])
 def test_both_warn_of_a_suspension_and_only_an_update_writes(deliver, preview, written):
     cluster = Fake(suspended_kit())
     (warning,) = deliver([NAMESPACE, SECRET, KIT], cluster, preview=preview).warnings

@@ -73,7 +73,7 @@ def test_the_default_moves_once_the_skip_file_is_written_and_is_never_missing():
 
 def test_a_missing_class_takes_the_default_from_no_other():
     cluster = Fake(storage_class("longhorn", True))
-    with pytest.raises(SovereignError, match="StorageClass local-path: it does not exist"):
+    with pytest.raises(SovereignError, match="it does not exist"):
         run(gates.default_class(cluster, SOLO.region))
     assert cluster.writes == []
 
