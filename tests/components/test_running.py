@@ -37,6 +37,9 @@ def rebuilt(preview):
 def test_a_second_run_declares_the_same_labels_and_rebuilds_nothing(cloud):
     preview = declare(BIG, cloud=cloud, observed=seen())
     before, after = ({(k, s["name"]): s["labels"] for k, s in each} for each in (cloud, preview.cloud()))
+    # These nodes have none of the labels that say which settings they have.
+    assert "new settings" in "".join(preview.warnings)
+    assert after["PlacementGroup", f"{P}-founded"].pop(labels.UPDATES) == "1"
     assert after == before
     assert rebuilt(preview) == []
 

@@ -189,3 +189,22 @@ def test_a_file_that_is_no_stack_file_is_named(saved, text, said):
         plan.load(file)
     assert str(caught.value).startswith(f"{file}: ")
     assert said in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("typed", "line"),
+    [
+        ("  sovereign:cilium:\n    version:\u00a01.20.3\n", 12),
+        ("  sovereign:cilium:\n    version:\u00a01.20.3\n    values: {}\n", 12),
+        ("  sovereign:image:\u00a0debian-13\n", 11),
+    ],
+)
+def test_a_no_break_space_is_named_with_its_line(saved, typed, line):
+    with pytest.raises(InputError, match=f"line {line} has a no-break space"):
+        plan.load(saved(CLEAN + typed))
+    plan.load(saved(CLEAN + typed.replace("\u00a0", " ")))
+
+
+def test_a_key_in_the_wrong_place_is_given_all_its_homes(saved):
+    with pytest.raises(InputError, match=r"belongs at .*regions\[\]\.workers\.labels.* or "):
+        plan.load(saved(CLEAN + "  sovereign:labels: {a: b}\n"))

@@ -50,3 +50,11 @@ def test_settling_lists_each_resource_once_and_leaves_nothing_pending():
 def test_a_creation_that_is_not_pending_is_bad_input():
     with pytest.raises(InputError, match="Server/old"):
         interrupted.settle(KILLED, {"Server/old": "9"})
+
+
+def test_a_resource_that_is_gone_is_read_again_and_the_command_can_be_repeated():
+    gone = {"resources": [MADE | {"id": "7", "custom": True}]}
+    command = interrupted.command(gone, ObservedProject("prod", "prod", ()), "prod", ["Server/made"])
+    assert command.endswith(" Server/made=stale")
+    settled, urns = interrupted.settle(gone, {"Server/made": "stale", "Server/read": "stale"})
+    assert (settled["resources"], urns) == (gone["resources"], [MADE["urn"]])

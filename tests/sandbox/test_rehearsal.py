@@ -100,3 +100,7 @@ def test_a_switch_does_not_wait_for_a_slow_action_and_reports_a_failed_one(sandb
                 change("b")
     assert [each["outputs"]["status"] for each in sandbox.resources("Server")] == ["off"]
     sandbox.delete("b")
+
+
+def test_a_command_inside_a_sandbox_finds_its_folder(sandbox, tmp_path):
+    assert "sold-out" in sandbox.run("sovereign", "sandbox", "fault", cwd=tmp_path, check=True).stdout

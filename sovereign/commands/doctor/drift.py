@@ -17,6 +17,8 @@ def of_objects(seen: Evidence) -> Iterator[Verdict]:
 
 
 def of_resources(seen: Evidence) -> Iterator[Verdict]:
+    if seen.project is None:
+        return
     if isinstance(project := seen.project_with(*KINDS, "Zone"), str):
         yield Verdict("not run", f"The resources were not checked. {project}")
         return

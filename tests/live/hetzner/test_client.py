@@ -103,3 +103,29 @@ def test_a_balancer_needs_no_address():
     listing = Answer(200, json.dumps({"load_balancers": [body]}))
     [found], _ = played([listing], lambda api: project.listed(api, "LoadBalancer"))
     assert (found.addresses, found.leases) == ({"A": "", "AAAA": ""}, {})
+
+
+def test_the_requests_of_a_reading_grow_only_with_the_pages_of_a_list():
+    def requests_for(count):
+        def answer(request):
+            url = urlsplit(request.path)
+            plural, page = url.path.rpartition("/")[2], int(parse_qs(url.query)["page"][0])
+            ids = range(count if plural == "servers" else 0)
+            listed = [bodies.server(id, f"w{id}") for id in ids[(page - 1) * 50 : page * 50]]
+            more = {"next_page": page + 1 if page * 50 < len(ids) else None}
+            return Answer(200, json.dumps({plural: listed, "meta": {"pagination": more}}))
+
+        with serve(answer) as (url, requests):
+            found = asyncio.run(project.read(HetznerClient("token", url), "ours", "ours", None, None))
+        assert len(found.resources) == count
+        return len(requests)
+
+    assert requests_for(1) == requests_for(50) == requests_for(300) - 5
+
+
+def test_a_change_whose_action_fails_says_so():
+    action = {"id": 1, "status": "error", "error": {"code": "action_failed", "message": "no"}}
+    with pytest.raises(SovereignError, match="the repair: no .action_failed"):
+        played(
+            [Answer(201, json.dumps({"action": action}))], lambda c: c.change("the repair", "POST", "/x", {})
+        )

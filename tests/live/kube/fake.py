@@ -71,6 +71,8 @@ class Fake(KubeClient):
             raise ApiError("not found", 404)
         if method == "POST" and name in self.budgeted:
             raise ApiError("too many requests", 429)
+        if "dryRun" in query:
+            return merged(self.objects.get(path), body)
         self.writes.append((method, name))
         if method == "PATCH":
             self.objects[path] = merged(self.objects.get(path), body)

@@ -4,7 +4,7 @@ import pytest
 
 from sovereign.live.kube.client import path_of
 from sovereign.live.kube.objects import HAND_MANAGER, LiveObjects, is_applied, is_suspended
-from sovereign.render.kube import make
+from sovereign.render.kube import UNMANAGED, make
 from tests.live.kube.fake import Fake, run
 
 FLUX = "kustomize.toolkit.fluxcd.io/v1"
@@ -92,3 +92,29 @@ def test_an_object_with_an_irregular_plural_is_not_taken_for_missing():
     cluster.objects["/apis/example.org/v1"] = {"resources": [served, served | {"name": "gateways/status"}]}
     cluster.objects["/apis/example.org/v1/namespaces/web/gateways/here"] = here
     assert run(LiveObjects(cluster).read([here, gone])) == [here, None]
+
+
+def noted(body, **metadata):
+    return body | {"metadata": body["metadata"] | metadata}
+
+
+@pytest.mark.parametrize(
+    ("body", "live", "expected"),
+    [
+        (BODY, BODY, None),
+        (BODY, None, "was deleted"),
+        (BODY, noted(BODY, deletionTimestamp="then"), "was deleted"),
+        (BODY, held(path="./other"), "was changed"),
+        (BODY, held(suspend=True), None),
+        (BODY, noted(held(path="./other"), labels={"kustomize.toolkit.fluxcd.io/name": "kit"}), None),
+        (noted(BODY, annotations={UNMANAGED: "true"}), None, None),
+        (noted(BODY, annotations={"example.org/single-use": "true"}), None, None),
+    ],
+)
+def test_what_was_done_by_hand_is_named_unless_the_object_was_given_away(body, live, expected):
+    assert run(LiveObjects(Fake(*filter(None, [live]))).difference(body, body, live)) == expected
+
+
+def test_an_edit_that_pulumi_has_yet_to_apply_is_no_change_by_hand():
+    old = BODY | {"spec": {"path": "./old"}}
+    assert run(LiveObjects(Fake(old)).difference(BODY, old, old)) is None

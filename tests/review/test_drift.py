@@ -1,0 +1,77 @@
+"""Hetzner against Pulumi's state. `tests/journeys/test_drift.py` sends the repairs to the sandbox's API."""
+
+from dataclasses import replace
+
+import pytest
+
+from sovereign.observed.project import ObservedProject
+from sovereign.observed.resources import RecordSet, Resource, Server, Zone
+from sovereign.plan import labels
+from sovereign.review import drift
+
+OWN = {labels.OWNER: "prod", labels.ROLE: "worker"}
+BODY = {"private_net": [{"network": 3}], "public_net": {"firewalls": []}}
+SERVER = Server("Server", "7", "w1", OWN, "cpx22", 80, "", body=BODY)
+ZONE = Zone("Zone", "6", "example.org", {}, "primary")
+APEX = RecordSet("ZoneRrset", "@/SOA", "@", {}, "SOA", "example.org", ("soa",))
+
+
+def state(kind, id, **inputs):
+    token = f"hcloud:index/x:{kind}"
+    return {"resources": [{"type": token, "urn": f"urn:a::b::{token}::it", "id": id, "inputs": inputs}]}
+
+
+def project(*resources):
+    return ObservedProject("prod", "prod", resources)
+
+
+def found(stored, *resources):
+    return [(each.what, *map(tuple, each.repair)) for each in drift.differences(stored, project(*resources))]
+
+
+def test_what_has_an_id_of_its_own_cannot_be_put_back():
+    assert found(state("Server", "7", name="w1", labels=OWN)) == [("was deleted",)]
+
+
+def test_what_someone_has_added_stays():
+    more = replace(SERVER, labels=OWN | {"team": "shop"}, protected=True)
+    assert found(state("Server", "7", name="w1", labels=OWN), more) == []
+
+
+def test_a_lost_label_comes_back_beside_the_added_ones_and_the_review_already_sees_it():
+    stored, bare = state("Server", "7", name="w1", labels=OWN), replace(SERVER, labels={"team": "shop"})
+    ((_, request),) = found(stored, bare)
+    assert request == ("PUT", "/servers/7", {"labels": OWN | {"team": "shop"}})
+    assert drift.repaired(stored, project(bare)).resources[0].labels == OWN | {"team": "shop"}
+
+
+def test_a_label_that_a_killed_update_wrote_is_newer_than_the_state():
+    stored = state("PlacementGroup", "7", labels={labels.K3S: "old", labels.RESIZE: "a"})
+    assert found(stored, Resource("PlacementGroup", "7", "record", {labels.K3S: "new"})) == []
+    assert found(stored, Resource("PlacementGroup", "7", "record", {}))[0][0].endswith(labels.K3S)
+
+
+def test_a_lost_protection_and_a_lost_network_come_back():
+    networks = [{"subnetId": "3-10.0.0.0/24", "ip": "10.0.0.2"}]
+    stored = state("Server", "7", labels=OWN, deleteProtection=True, networks=networks)
+    assert [each[1][1:] for each in found(stored, replace(SERVER, body=BODY | {"private_net": []}))] == [
+        ("/servers/7/actions/change_protection", {"delete": True, "rebuild": True}),
+        ("/servers/7/actions/attach_to_network", {"network": 3, "ip": "10.0.0.2"}),
+    ]
+
+
+def test_a_subnet_comes_back_and_a_route_that_leads_elsewhere_is_replaced():
+    wrong = {"destination": "0.0.0.0/0", "gateway": "10.0.0.9"}
+    network = Resource("Network", "3", "net", {}, body={"subnets": [], "routes": [wrong]})
+    subnet = state("NetworkSubnet", "3-x", networkId=3, type="cloud", networkZone="z", ipRange="10.0.0.0/24")
+    assert found(subnet, network)[0][1][1] == "/networks/3/actions/add_subnet"
+    route = state("NetworkRoute", "3-x", networkId=3, destination="0.0.0.0/0", gateway="10.0.0.1")
+    ((what, delete, add),) = found(route, network)
+    assert (what, delete[2], add[2]["gateway"]) == ("leads to 10.0.0.9", wrong, "10.0.0.1")
+
+
+@pytest.mark.parametrize(("own", "repairs"), [(OWN, 1), ({}, 0)])
+def test_a_record_set_without_our_label_is_never_overwritten(own, repairs):
+    stored = state("ZoneRrset", "t/A", zone="example.org", records=[{"value": "127.0.0.1"}])
+    other = RecordSet("ZoneRrset", "t/A", "t", own, "A", "example.org", ("127.0.0.9",))
+    assert len(found(stored, ZONE, APEX, other)) == repairs
