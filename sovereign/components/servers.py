@@ -14,6 +14,9 @@ from sovereign.review import Rollout, history
 from sovereign.update import marks
 from sovereign.update.steps import Build, Keep, ServerStep
 
+# Only a new server gets these. One that runs cannot even join a placement group.
+_AS_BUILT = ("userData", "image", "sshKeys", "placementGroupId")
+
 
 class RegionServers:
     def __init__(
@@ -114,7 +117,7 @@ class RegionServers:
                 protect=protected,
                 depends_on=self.outlived_by if control else None,
                 # The state may have another size than Hetzner. Only a step with a drain changes that.
-                ignore_changes=["userData", "image", "sshKeys", *["serverType"] * isinstance(step, Keep)],
+                ignore_changes=[*_AS_BUILT, "serverType"] if isinstance(step, Keep) else [*_AS_BUILT],
                 replace_on_changes=["labels"] if rebuilt else None,
             ),
         )

@@ -37,6 +37,8 @@ class Server(Resource):
     has_network: bool = True
     manager: Manager = "pulumi"
     """Who made it. Pulumi cannot delete a server that has our labels but is not in its state."""
+    is_spread: bool = True
+    """Whether it is in a placement group."""
 
     @property
     def node(self) -> str:

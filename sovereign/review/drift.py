@@ -4,7 +4,7 @@ Pulumi acts on its state, so it would not notice. Once the two agree again, Pulu
 Only a resource that has an id of its own cannot be put back, since Hetzner would give it another.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
 from typing import Any, NamedTuple
@@ -39,6 +39,7 @@ class Difference:
 
 
 Found = Iterator[tuple[str, list[Request]]]
+_DELETED = "was deleted"
 # An update writes these to say how far it has come, so Hetzner's are newer than the state's.
 _MARKS = {labels.REBUILT, labels.RESIZE, labels.RESTORE, labels.UPDATES}
 # The same holds for what a cluster has recorded, unless it is missing.
@@ -67,12 +68,15 @@ def differences(state: Deployment, deployed: ObservedProject) -> list[Difference
             changes = _record_set(inputs, holder, deployed)
         elif holder := listed.get(_holder(kind, stored)):
             known = not holds_secret({name: value for name, value in inputs.items() if name != "userData"})
-            changes = _compare(kind, inputs, holder) if known else iter(())
+            changes = _compare(kind, _without_gone(inputs, listed), holder) if known else iter(())
         else:
-            changes = iter([("was deleted", [])])
+            changes = iter([(_DELETED, [])])
         region = holder.labels.get(labels.REGION) if holder else None
         found += [Difference(key, what, tuple(requests), region) for what, requests in changes]
-    return found
+    if all(each.repair for each in found):
+        return found
+    # A part may need what is gone, so Pulumi makes the parts again too.
+    return [replace(each, repair=()) if each.what == _DELETED else each for each in found]
 
 
 def repaired(state: Deployment, deployed: ObservedProject) -> ObservedProject:
@@ -106,6 +110,17 @@ def _holder(kind: str, stored: Json) -> tuple[str, str]:
         ("Network", "networkId") if kind.startswith("Network") else ("LoadBalancer", "loadBalancerId")
     )
     return holder, str(int(stored["inputs"][key]))
+
+
+def _without_gone(inputs: Json, listed: Container[tuple[str, str]]) -> Json:
+    """Pulumi itself gives a server the network or the firewall that takes the place of a deleted one."""
+    networks = (each for each in inputs.get("networks") or () if ("Network", _network_id(each)) in listed)
+    firewalls = (id for id in inputs.get("firewallIds") or () if ("Firewall", str(int(id))) in listed)
+    return {**inputs, "networks": [*networks], "firewallIds": [*firewalls]}
+
+
+def _network_id(inputs: Json) -> str:
+    return str(inputs["subnetId"]).partition("-")[0]
 
 
 def _compare(kind: str, inputs: Json, found: Resource) -> Found:
@@ -214,7 +229,7 @@ def _subnet(inputs: Json, network: Resource) -> Found:
             "network_zone": inputs["networkZone"],
             "ip_range": inputs["ipRange"],
         }
-        yield "was deleted", [_action(network, "add_subnet", **fields)]
+        yield _DELETED, [_action(network, "add_subnet", **fields)]
 
 
 def _route(inputs: Json, network: Resource) -> Found:
@@ -222,13 +237,13 @@ def _route(inputs: Json, network: Resource) -> Found:
     others = [each for each in network.body["routes"] if each["destination"] == wanted["destination"]]
     if wanted not in others:
         requests = [*(_action(network, "delete_route", **each) for each in others)]
-        what = f"leads to {others[0]['gateway']}" if others else "was deleted"
+        what = f"leads to {others[0]['gateway']}" if others else _DELETED
         yield what, [*requests, _action(network, "add_route", **wanted)]
 
 
 def _balancer_network(inputs: Json, balancer: Resource) -> Found:
     if not balancer.body["private_net"]:
-        yield "was deleted", [_attach(balancer, inputs)]
+        yield _DELETED, [_attach(balancer, inputs)]
 
 
 def _target(inputs: Json, balancer: Resource) -> Found:
@@ -236,7 +251,7 @@ def _target(inputs: Json, balancer: Resource) -> Found:
     same = [each for each in balancer.body["targets"] if target.items() <= each.items()]
     if not any(each.get("use_private_ip") for each in same):
         requests = [_action(balancer, "remove_target", **target) for _ in same]
-        what = "uses public addresses" if same else "was deleted"
+        what = "uses public addresses" if same else _DELETED
         yield what, [*requests, _action(balancer, "add_target", **target, use_private_ip=True)]
 
 
@@ -254,7 +269,7 @@ def _service(inputs: Json, balancer: Resource) -> Found:
         (each for each in balancer.body["services"] if each["listen_port"] == inputs["listenPort"]), None
     )
     if not has:
-        yield "was deleted", [_action(balancer, "add_service", **wanted, health_check=check)]
+        yield _DELETED, [_action(balancer, "add_service", **wanted, health_check=check)]
     elif not (wanted.items() <= has.items() and check.items() <= has["health_check"].items()):
         yield "was changed", [_action(balancer, "update_service", **wanted, health_check=check)]
 
@@ -267,7 +282,7 @@ def _record_set(inputs: Json, found: Resource | None, deployed: ObservedProject)
     sets, records = f"/zones/{zone.id}/rrsets", [{"value": each["value"]} for each in inputs["records"]]
     if not isinstance(found, RecordSet):
         fields = {key: inputs.get(key) for key in ("name", "type", "ttl", "labels")}
-        yield "was deleted", [Request("POST", sets, fields | {"records": records})]
+        yield _DELETED, [Request("POST", sets, fields | {"records": records})]
     # Without our label it may be someone else's, which is never overwritten.
     elif found.labels.get(labels.OWNER) == deployed.owner:
         path = f"{sets}/{found.id}"

@@ -169,6 +169,10 @@ def advisories(rollout: Rollout, deployed: ObservedProject) -> Iterator[Problem]
     if unmanaged := [server.name for server in rollout.unmanaged]:
         cause = f"{', '.join(unmanaged)} has {region.name}'s labels, but this stack did not make it."
         yield Problem((), cause, "It is left alone. Delete it in the Hetzner console, or take the labels off")
+    built = {server.name for server in rollout.created}
+    if loose := [name for name, each in rollout.existing.items() if not (each.is_spread or name in built)]:
+        cause = f"No placement group holds {', '.join(loose)}, so two servers of a pool may share a host."
+        yield Problem((), cause, f"A server that runs cannot join one. Run `sovereign replace {loose[0]}`")
     for found in _dropped_balancers(region, deployed):
         key = "apiEndpoint" if labels.ROLE in found.labels else "ingress"
         yield Problem((key,), f"this run deletes {found.name}, and its address does not come back.")

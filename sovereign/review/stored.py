@@ -33,3 +33,7 @@ def refusals(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
         if (owner := stored["Server", server.id]["labels"][labels.OWNER]) != deployed.owner:
             cause = f"this stack's servers are labelled for {owner}, so no change to them could be reviewed."
             yield Problem(("owner",), cause, "Claim them", (Edit(("owner",), owner),))
+        address = next((each for each in found if (each.kind, each.name) == ("PrimaryIp", server.node)), None)
+        if address and server.is_control_plane and not server.public_ip:
+            fix = f"In the Hetzner console, switch it off, assign the primary IP {address.name}, and start it"
+            yield Problem((), f"The server {server.name} has lost its public address.", fix)

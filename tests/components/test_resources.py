@@ -182,7 +182,7 @@ def test_no_server_waits_for_another(full):
 def test_user_data_is_secret_never_replaces_a_server_and_holds_no_later_credential(full):
     for server in full.all("Server").values():
         assert is_secret(server.wire["userData"])
-        assert set(server.options.ignoreChanges) == {"userData", "image", "sshKeys"}
+        assert set(server.options.ignoreChanges) == {"userData", "image", "sshKeys", "placementGroupId"}
         assert not server.options.replaceOnChanges
         text = "".join(server.files.values())
         assert not [secret for secret in (TOKEN, "the-git-token", "key-of-s-mesh-ca") if secret in text]

@@ -113,25 +113,29 @@ def a_server_is_resized(stack, console):
 
 
 def cloud_resources_are_deleted(stack, console):
-    def names():
-        return sorted((each["kind"], each["name"]) for each in stack.sandbox.resources())
+    def kinds():
+        return sorted(each["kind"] for each in stack.sandbox.resources())
 
-    before = names()
+    before = kinds()
     for server in ("t-w1", "t-gateway"):
         stack.sandbox.delete(server)
-    for path in ("load_balancers", "ssh_keys", "placement_groups"):
+    for each in console.ours("firewalls"):
+        console.act("firewalls", each["id"], "remove_from_resources", remove_from=each["applied_to"])
+    for path in ("load_balancers", "ssh_keys", "placement_groups", "firewalls"):
         for each in console.ours(path):
             console.delete(path, each["id"])
+    console.delete("networks", console.get("networks", "t-net")["id"])
     console.delete("primary_ips", console.get("primary_ips", "t-gateway")["id"])
     assert "Server/t-w1 was deleted" in stack.sovereign("doctor").stdout
     with stack.watching() as seen:
         output = stack.fails()
-    assert seen == [] and "Server/t-w1 was deleted" in output
+    assert seen == [] and "Server/t-w1=stale" in output, output
     stack.run_printed(output, "sovereign recover")
     stack.up()
-    assert names() == before
+    assert kinds() == before
     assert set(nodes(stack.sandbox, "t-cp1")) == {"t-cp1", "t-w1", "t-db1"}
-    stack.pulumi("preview", "--expect-no-changes")
+    assert "No placement group holds t-cp1, t-db1" in stack.pulumi("preview", "--expect-no-changes").stdout
+    assert console.get("servers", "t-cp1")["public_net"]["firewalls"]
 
 
 def one_of_each_kind(stack):

@@ -12,6 +12,7 @@ from sovereign.review import drift
 OWN = {labels.OWNER: "prod", labels.ROLE: "worker"}
 BODY = {"private_net": [{"network": 3}], "public_net": {"firewalls": []}}
 SERVER = Server("Server", "7", "w1", OWN, "cpx22", 80, "", body=BODY)
+NETWORK = Resource("Network", "3", "net", {}, body={"subnets": []})
 ZONE = Zone("Zone", "6", "example.org", {}, "primary")
 APEX = RecordSet("ZoneRrset", "@/SOA", "@", {}, "SOA", "example.org", ("soa",))
 
@@ -54,7 +55,9 @@ def test_a_label_that_a_killed_update_wrote_is_newer_than_the_state():
 def test_a_lost_protection_and_a_lost_network_come_back():
     networks = [{"subnetId": "3-10.0.0.0/24", "ip": "10.0.0.2"}]
     stored = state("Server", "7", labels=OWN, deleteProtection=True, networks=networks)
-    assert [each[1][1:] for each in found(stored, replace(SERVER, body=BODY | {"private_net": []}))] == [
+    assert [
+        each[1][1:] for each in found(stored, replace(SERVER, body=BODY | {"private_net": []}), NETWORK)
+    ] == [
         ("/servers/7/actions/change_protection", {"delete": True, "rebuild": True}),
         ("/servers/7/actions/attach_to_network", {"network": 3, "ip": "10.0.0.2"}),
     ]
@@ -75,3 +78,10 @@ def test_a_record_set_without_our_label_is_never_overwritten(own, repairs):
     stored = state("ZoneRrset", "t/A", zone="example.org", records=[{"value": "127.0.0.1"}])
     other = RecordSet("ZoneRrset", "t/A", "t", own, "A", "example.org", ("127.0.0.9",))
     assert len(found(stored, ZONE, APEX, other)) == repairs
+
+
+def test_nothing_is_put_back_into_what_is_gone():
+    server = state("Server", "7", labels=OWN, networks=[{"subnetId": "4-10.0.0.0/24"}], firewallIds=[5])
+    assert found(server, replace(SERVER, body=BODY | {"private_net": []})) == []
+    subnet = state("NetworkSubnet", "3-x", networkId=3, type="cloud", networkZone="z", ipRange="10.0.0.0/24")
+    assert found({"resources": subnet["resources"] + server["resources"]}, NETWORK) == [("was deleted",)] * 2

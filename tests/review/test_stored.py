@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+from sovereign.observed.resources import Resource
 from sovereign.plan import labels
 from sovereign.review import stored
 from tests.review.stacks import BIG
-from tests.review.world import World, plan_of
+from tests.review.world import P, World, plan_of
 
 
 def state_of(world, data):
@@ -39,3 +40,12 @@ def test_servers_of_this_state_under_another_owner_are_claimed_back():
     former = world.deployed(plan_of(BIG)).resources[-1].labels[labels.OWNER]
     (problem,) = refusals(state_of(world, BIG), world, BIG, owner="renamed")
     assert [(edit.path, edit.value) for edit in problem.edits] == [(("owner",), former)]
+
+
+def test_a_control_plane_server_whose_address_was_taken_away_is_refused():
+    world = World(BIG)
+    world.alter("cp2", public_ip="").resources.append(
+        Resource("PrimaryIp", "9", f"{P}-cp2", {labels.OWNER: "prod"})
+    )
+    (problem,) = refusals(state_of(world, BIG), world, BIG)
+    assert f"assign the primary IP {P}-cp2" in problem.fix

@@ -89,6 +89,7 @@ def _resource(kind: str, body: Json, stored: Container[str] | None) -> Resource:
                 public_ip=ipv4,
                 running=body["status"] != "off",
                 has_network=bool(body["private_net"]),
+                is_spread=body.get("placement_group", True) is not None,
                 manager=manager_of(own, stored=labels.SERVER in own if stored is None else id in stored),
             )
         case "LoadBalancer":
