@@ -50,6 +50,10 @@ class Server(Resource):
         return self.labels.get(labels.ROLE) == "control-plane"
 
     @property
+    def firewalls(self) -> set[str]:
+        return {str(each["id"]) for each in self.body.get("public_net", {}).get("firewalls", ())}
+
+    @property
     def resize_failed(self) -> bool:
         """The provider writes labels before it resizes, so the label then names a size that it lacks."""
         return self.labels.get(labels.RESIZE, f".{self.size}").partition(".")[2] != self.size

@@ -113,7 +113,7 @@ def _holder(kind: str, stored: Json) -> tuple[str, str]:
 
 
 def _without_gone(inputs: Json, listed: Container[tuple[str, str]]) -> Json:
-    """Pulumi itself gives a server the network or the firewall that takes the place of a deleted one."""
+    """A server gets the network or the firewall that takes the place of a deleted one later in the run."""
     networks = (each for each in inputs.get("networks") or () if ("Network", _network_id(each)) in listed)
     firewalls = (id for id in inputs.get("firewallIds") or () if ("Firewall", str(int(id))) in listed)
     return {**inputs, "networks": [*networks], "firewallIds": [*firewalls]}
@@ -172,14 +172,14 @@ def _server(inputs: Json, found: Resource) -> Found:
     """Its size and its power are the planner's, since they need a drain."""
     for network in inputs.get("networks") or () if _is_node(found) and not found.body["private_net"] else ():
         yield "has no private network", [_attach(found, network)]
-    has = {each["id"] for each in found.body["public_net"].get("firewalls", ())}
-    for id in map(int, inputs.get("firewallIds") or ()):
-        if id not in has:
-            body = {"apply_to": [{"type": "server", "server": {"id": int(found.id)}}]}
-            yield (
-                "has lost its firewall",
-                [Request("POST", f"/firewalls/{id}/actions/apply_to_resources", body)],
-            )
+    for id in (str(int(id)) for id in inputs.get("firewallIds") or ()):
+        if isinstance(found, Server) and id not in found.firewalls:
+            yield "has lost its firewall", [covering(id, [found])]
+
+
+def covering(firewall: str, servers: Iterable[Server]) -> Request:
+    targets = [{"type": "server", "server": {"id": int(server.id)}} for server in servers]
+    return Request("POST", f"/firewalls/{firewall}/actions/apply_to_resources", {"apply_to": targets})
 
 
 def _attach(found: Resource, inputs: Json) -> Request:

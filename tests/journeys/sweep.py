@@ -84,7 +84,8 @@ def resume(stack, wanted, expected):
 
 def sweep(stack, name):
     before, after = EDITS[name]
-    new, old = reach(stack, after), reach(stack, before)
+    # A server cannot get a smaller disk than it was built with.
+    _, new, old = (reach(stack, each) for each in (before, after, before))
     for number in itertools.count(1):
         for choice, wanted, expected in (("reverted", before, old), ("kept", after, new)):
             if not (request := kill_after(stack, after, number)):

@@ -180,7 +180,7 @@ class Servicer(grpc.GenericRpcHandler):  # type: ignore[misc]
 
     def Diff(self, kind: str, request: Any) -> Any:
         old, new = plain(request.old_inputs), plain(request.news)
-        old = self.provider.last_seen(kind, plain(request.olds), old, new)
+        old = self.provider.last_seen(kind, plain(request.olds), old, new) | _ignored(request)
         replaces = self.provider.replaces(kind, plain(request.olds), old, new)
         return diff(old, new, replaces, self.provider.deletes_first(old, new))
 
@@ -196,7 +196,7 @@ class Servicer(grpc.GenericRpcHandler):  # type: ignore[misc]
         if request.preview:
             outputs = self.provider.preview(kind, outputs, plain(request.old_inputs), new)
         else:
-            outputs = self.provider.update(kind, request.id, outputs, new)
+            outputs = self.provider.update(kind, request.id, outputs | _ignored(request), new)
         return provider_pb2.UpdateResponse(properties=packed(outputs))
 
     def Read(self, kind: str, request: Any) -> Any:
@@ -233,3 +233,8 @@ class Servicer(grpc.GenericRpcHandler):  # type: ignore[misc]
                     context.abort(grpc.StatusCode.UNKNOWN, str(error))
 
         return grpc.unary_unary_rpc_method_handler(answer)
+
+
+def _ignored(request: Any) -> Json:
+    """A real provider takes the new values of `ignoreChanges` for the ones that the resource has."""
+    return {key: value for key, value in plain(request.news).items() if key in request.ignoreChanges}
