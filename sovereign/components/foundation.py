@@ -13,6 +13,7 @@ from sovereign.components.network import declare_gateway, fixed_address, subnet
 from sovereign.components.runtime import child, number, settled
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import SshKey
+from sovereign.observed.resources import Server
 from sovereign.plan import Plan, RegionPlan, addresses, firewall, labels, names, secrets
 from sovereign.review.gateway import rollouts
 
@@ -66,6 +67,8 @@ class Foundation(pulumi.ComponentResource):
         }
         self._generated = {key: keys.generate(name, value, child(self)) for key, value in wanted.items()}
         self.services = self._object_storage()
+        self.running_gateways: list[tuple[pulumi.Output[str], Server]] = []
+        """Each that this run keeps, after the id of its firewall."""
         """Buckets, their users and gateways. Servers need them from their first boot."""
         self._egress_ips = self._gateways(deployed)
         self.guarded = [each for each in self.services if not isinstance(each, hcloud.Server)]
@@ -164,6 +167,7 @@ class Foundation(pulumi.ComponentResource):
                 config, each, self._networks[zone], wall, key_ids, self._labels, self
             )
             self.services += parts
+            self.running_gateways += [(wall.id, each.server)] if each.server and not each.builds else []
         return found
 
     def _object_storage(self) -> list[pulumi.CustomResource]:

@@ -9,7 +9,7 @@ from sovereign.components import sdk
 TYPE = "sovereign:index:DeletionProtection"
 
 
-def declare(sovereign: pulumi.Resource, after: Sequence[pulumi.Resource], *, protected: bool) -> None:
+async def declare(sovereign: pulumi.Resource, after: Sequence[pulumi.Resource], *, protected: bool) -> None:
     """Pulumi deletes the longest chain of dependencies first, and this is at its end.
 
     So nothing else is deleted, not even an unprotected worker. Pulumi's message quotes the name, which is the
@@ -17,4 +17,6 @@ def declare(sovereign: pulumi.Resource, after: Sequence[pulumi.Resource], *, pro
     """
     name = f"{sdk.name_of(sovereign)}/set-deletionProtection-to-false-and-run-pulumi-up-first"
     opts = pulumi.ResourceOptions(parent=sovereign, protect=protected, depends_on=after)
-    pulumi.ComponentResource(TYPE, name, None, opts).register_outputs({})
+    marker = pulumi.ComponentResource(TYPE, name, None, opts)
+    marker.register_outputs({})
+    await sdk.resolved(marker.urn)

@@ -41,19 +41,12 @@ class Difference:
 Found = Iterator[tuple[str, list[Request]]]
 _DELETED = "was deleted"
 # An update writes these to say how far it has come, so Hetzner's are newer than the state's.
-_MARKS = {labels.REBUILT, labels.RESIZE, labels.RESTORE, labels.UPDATES}
+_MARKS = {labels.REBUILT, labels.RESIZE}
 # The same holds for what a cluster has recorded, unless it is missing.
 _RECORDED = {
-    *(
-        labels.MEMBERS,
-        labels.K3S,
-        labels.CILIUM,
-        labels.FLUX,
-        labels.LONGHORN,
-        labels.STORAGE,
-        labels.INGRESS,
-    ),
-    *(labels.FIRST_STORAGE, labels.POD_ENCRYPTION, labels.PROXY_PROTOCOL, labels.SCHEDULABLE),
+    *(labels.K3S, labels.CILIUM, labels.FLUX, labels.LONGHORN),
+    *(labels.MEMBERS, labels.STORAGE, labels.FIRST_STORAGE, labels.INGRESS, labels.RESTORE, labels.UPDATES),
+    *(labels.POD_ENCRYPTION, labels.PROXY_PROTOCOL, labels.SCHEDULABLE),
 }
 
 
@@ -66,7 +59,8 @@ def differences(state: Deployment, deployed: ObservedProject) -> list[Difference
         if kind == "ZoneRrset":
             holder = listed.get((kind, stored["id"]))
             changes = _record_set(inputs, holder, deployed)
-        elif holder := listed.get(_holder(kind, stored)):
+        elif (holder := listed.get(_holder(kind, stored))) and _has_its_network(inputs, listed):
+            holder = _without_new_nodes(holder, inputs, deployed) if inputs.get("applyTos") else holder
             known = not holds_secret({name: value for name, value in inputs.items() if name != "userData"})
             changes = _compare(kind, _without_gone(inputs, listed), holder) if known else iter(())
         else:
@@ -87,7 +81,10 @@ def repaired(state: Deployment, deployed: ObservedProject) -> ObservedProject:
         if not (stored := inputs.get((found.kind, found.id))) or holds_secret(stored.get("labels")):
             return found
         found = replace(
-            found, name=stored.get("name", found.name), labels={**found.labels, **_lost_labels(stored, found)}
+            found,
+            name=stored.get("name", found.name),
+            labels={**found.labels, **_lost_labels(stored, found)},
+            protected=found.protected or bool(stored.get("deleteProtection")),
         )
         return replace(found, has_network=True) if isinstance(found, Server) and _is_node(found) else found
 
@@ -117,6 +114,22 @@ def _without_gone(inputs: Json, listed: Container[tuple[str, str]]) -> Json:
     networks = (each for each in inputs.get("networks") or () if ("Network", _network_id(each)) in listed)
     firewalls = (id for id in inputs.get("firewallIds") or () if ("Firewall", str(int(id))) in listed)
     return {**inputs, "networks": [*networks], "firewallIds": [*firewalls]}
+
+
+def _has_its_network(inputs: Json, listed: Container[tuple[str, str]]) -> bool:
+    """The network may be another stack's, and then no other difference shows that it is gone."""
+    return "subnetId" not in inputs or ("Network", _network_id(inputs)) in listed
+
+
+def _without_new_nodes(firewall: Resource, inputs: Json, deployed: ObservedProject) -> Resource:
+    """A killed update may have admitted nodes that the state does not list. They must not be cut off."""
+    stored = {source for rule in inputs.get("rules") or () for source in rule.get("sourceIps") or ()}
+    new = {f"{each.public_ip}/32" for each in deployed.of_type(Server) if deployed.owns(each)} - stored
+    rules = [
+        rule | {"source_ips": [source for source in rule.get("source_ips", ()) if source not in new]}
+        for rule in firewall.body["rules"]
+    ]
+    return replace(firewall, body={**firewall.body, "rules": rules})
 
 
 def _network_id(inputs: Json) -> str:
@@ -174,11 +187,22 @@ def _server(inputs: Json, found: Resource) -> Found:
         yield "has no private network", [_attach(found, network)]
     for id in (str(int(id)) for id in inputs.get("firewallIds") or ()):
         if isinstance(found, Server) and id not in found.firewalls:
-            yield "has lost its firewall", [covering(id, [found])]
+            yield "has lost its firewall", [_covering(id, found)]
 
 
-def covering(firewall: str, servers: Iterable[Server]) -> Request:
-    targets = [{"type": "server", "server": {"id": int(server.id)}} for server in servers]
+def uncovered(firewall: str, servers: Iterable[Server], planned: Iterable[Difference]) -> list[Difference]:
+    """The servers that lack this firewall, although the state does not say so. `planned` are left out."""
+    sent = [request for each in planned for request in each.repair]
+    bare = (s for s in servers if s.manager != "other" and s.public_ip and firewall not in s.firewalls)
+    return [
+        Difference(f"Server/{server.node}", "lacks its firewall", (request,))
+        for server in bare
+        if (request := _covering(firewall, server)) not in sent
+    ]
+
+
+def _covering(firewall: str, server: Server) -> Request:
+    targets = [{"type": "server", "server": {"id": int(server.id)}}]
     return Request("POST", f"/firewalls/{firewall}/actions/apply_to_resources", {"apply_to": targets})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from sovereign.errors import InputError
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.stack import Deployment, key_of
+from sovereign.plan import labels
 
 # In place of an id, this says that Pulumi must read a resource of its state again.
 STALE = "stale"
@@ -27,14 +28,16 @@ def pending(deployment: Deployment) -> dict[str, dict[str, Any]]:
 
 
 def command(deployment: Deployment, deployed: ObservedProject, stack: str, stale: Iterable[str] = ()) -> str:
-    ours = {(r.kind, r.name): r.id for r in deployed.resources if deployed.owns(r)}
+    # The program may hold several Sovereigns, and the command settles the operations of them all.
+    listed = {(r.kind, r.name, r.labels.get(labels.OWNER)): r.id for r in deployed.resources}
     lines = [shlex.join(["sovereign", "recover", "--stack", stack])]
     for key, resource in pending(deployment).items():
         kind, inputs = key.partition("/")[0], resource.get("inputs", {})
         network = str(inputs.get("subnetId", "")).partition("-")[0]
         # A resource with a compound id is assumed to exist. The refresh finds out whether it does.
         compound = _COMPOUND_IDS.get(kind, "").format_map({"networkId": network} | inputs)
-        if found := compound or ours.get((kind, inputs.get("name", ""))):
+        owner = (inputs.get("labels") or {}).get(labels.OWNER, deployed.owner)
+        if found := compound or listed.get((kind, inputs.get("name", ""), owner)):
             lines.append(shlex.quote(f"{key}={found}"))
     lines += [shlex.quote(f"{key}={STALE}") for key in stale]
     return " \\\n    ".join(lines)

@@ -61,7 +61,7 @@ class Faults:
     throttle: list[str] = _patterns("Requests such as 'GET /actions' exceed the rate limit.")
     throttled_requests: int = _setting(0, "Hetzner answers this many requests with 429 rate_limit_exceeded.")
     maintenance_requests: int = _setting(0, "Hetzner answers this many requests with 503 maintenance.")
-    unanswered_change: int = _setting(0, "Hetzner carries out the Nth change from now, and never answers.")
+    unanswered_change: int = _setting(0, "Hetzner carries out the Nth change from now. Its answer is lost.")
     revoked_tokens: list[str] = _patterns("Hetzner refuses TOKEN.")
     hold_joins: list[str] = _patterns("A new SERVER does not join its cluster.")
     hold_charts: list[str] = _patterns("CHART, or CHART@SERVER in one cluster, is not installed.")

@@ -62,7 +62,7 @@ def reach(stack, wanted):
 
 
 def kill_after(stack, edit, number):
-    """Returns the request, or None if the update makes fewer. Hetzner carries it out and never answers."""
+    """Returns the request, or None if the update makes fewer. Hetzner carries it out, and its answer is lost."""
     stack.set(**edit)
     sandbox, start = stack.sandbox, len(stack.sandbox.requests())
     with sandbox.inject(unanswered_change=number):

@@ -59,4 +59,6 @@ def test_a_kubeconfig_has_only_its_role_and_stops_working_once_revoked(tmp_path)
         assert "team has the role admin in shop until" in stack.sovereign("doctor").stdout
         stack.sovereign("kubeconfig", "--revoke", "team", check=True)
         assert may(own, "-nshop") == []
+        system = stack.sovereign("kubeconfig", "--for", "team", "--role", "edit", "-n", "kube-system")
+        assert "can make themselves the cluster's admin" in system.stderr
         assert "no namespace shoop" in stack.sovereign("kubeconfig", "--for", "team", "-n", "shoop").stderr

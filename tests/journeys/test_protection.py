@@ -37,7 +37,10 @@ def test_one_update_removes_a_worker_and_destroy_deletes_nothing(tmp_path):
         with stack.watching() as seen:
             assert "set-deletionProtection-to-false" in stack.fails("destroy", "--yes", "--skip-preview")
         assert seen == []
+        # The protection comes off even though the run fails.
+        stack.sandbox.power_off("t-cp1")
         stack.set(deletionProtection=False)
-        stack.up()
+        with stack.impatient(probe=2):
+            assert "unreachable" in stack.fails()
         stack.pulumi("destroy", "--yes", "--skip-preview")
         assert stack.sandbox.resources() == []

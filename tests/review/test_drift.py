@@ -85,3 +85,32 @@ def test_nothing_is_put_back_into_what_is_gone():
     assert found(server, replace(SERVER, body=BODY | {"private_net": []})) == []
     subnet = state("NetworkSubnet", "3-x", networkId=3, type="cloud", networkZone="z", ipRange="10.0.0.0/24")
     assert found({"resources": subnet["resources"] + server["resources"]}, NETWORK) == [("was deleted",)] * 2
+
+
+def test_a_balancer_is_not_attached_to_the_deleted_network_of_another_stack():
+    stored = state("LoadBalancerNetwork", "5-4", loadBalancerId=5, subnetId="4-10.0.1.0/24")
+    assert found(stored, Resource("LoadBalancer", "5", "lb", {}, body={"private_net": []})) == [
+        ("was deleted",)
+    ]
+
+
+@pytest.mark.parametrize(("source", "repairs"), [("127.0.0.7", 0), ("127.0.0.8", 1)])
+def test_a_node_that_a_killed_update_admitted_is_not_cut_off_but_a_stranger_is(source, repairs):
+    rule, applied = {"direction": "in", "protocol": "icmp"}, [{"label_selector": {"selector": "a"}}]
+    inputs = {"rules": [rule | {"sourceIps": ["127.0.0.1/32"]}], "applyTos": [{"labelSelector": "a"}]}
+    body = {"rules": [rule | {"source_ips": ["127.0.0.1/32", f"{source}/32"]}], "applied_to": applied}
+    listed = Resource("Firewall", "5", "nodes", {}, body=body), replace(SERVER, public_ip="127.0.0.7")
+    assert len(found(state("Firewall", "5", **inputs), *listed)) == repairs
+
+
+def test_the_review_sees_the_protection_and_the_restore_that_come_back():
+    stored = state("Server", "7", labels={labels.RESTORE: "a"}, deleteProtection=True)
+    (server,) = drift.repaired(stored, project(SERVER)).resources
+    assert (server.protected, server.labels[labels.RESTORE]) == (True, "a")
+
+
+def test_a_new_firewall_covers_each_public_server_of_ours_once():
+    public = replace(SERVER, public_ip="127.0.0.7")
+    planned = drift.uncovered("5", [SERVER, public, replace(public, id="8", manager="other")], [])
+    assert [str(each) for each in planned] == ["Server/w1 lacks its firewall"]
+    assert drift.uncovered("5", [public], planned) == []

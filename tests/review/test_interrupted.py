@@ -58,3 +58,10 @@ def test_a_resource_that_is_gone_is_read_again_and_the_command_can_be_repeated()
     assert command.endswith(" Server/made=stale")
     settled, urns = interrupted.settle(gone, {"Server/made": "stale", "Server/read": "stale"})
     assert (settled["resources"], urns) == (gone["resources"], [MADE["urn"]])
+
+
+def test_the_command_records_what_another_sovereign_of_the_program_made():
+    other = resource("Server", "b", name="b", labels={labels.OWNER: "second"})
+    killed = {"pending_operations": [{"type": "creating", "resource": other}]}
+    cloud = ObservedProject("prod", "prod", (Resource("Server", "7", "b", {labels.OWNER: "second"}),))
+    assert interrupted.command(killed, cloud, "prod").endswith("Server/b=7")

@@ -30,20 +30,31 @@ async def converge(
     with gate.opening():
         reviewed = await reviews.with_clusters(regions, uses_providers=uses_providers)
     executors = [Executor(region, *each, plan.source) for region, each in zip(regions, reviewed, strict=True)]
-    # Any one record makes Pulumi count the repairs at Hetzner as a change.
-    for executor in executors[:1]:
-        executor.changes = bool(reviews.repairs)
     with failing():
         try:
+            if reviews.has_protection and not plan.config.is_protected:
+                # It comes off first, since a run that fails on a dead region must still allow `destroy`.
+                await protection.declare(reviews.component, (), protected=False)
             # A wrong S3 key must stop the run before a node is made, and a private node needs its gateway.
             await settled(foundation.services if foundation else (), plan.config.timeouts.nodes)
+            await _cover(reviews, foundation, executors)
             await _update(foundation if plan.node_address == "public" else None, executors)
-            if reviews.declares_protection:
+            if plan.config.is_protected:
                 last = [resource for executor in executors for resource in executor.last_objects]
-                protection.declare(reviews.component, last, protected=plan.config.is_protected)
+                await protection.declare(reviews.component, last, protected=True)
         finally:
             for executor in executors:
                 await executor.close()
+
+
+async def _cover(reviews: Reviews, foundation: Foundation | None, executors: Sequence[Executor]) -> None:
+    for executor in executors:
+        await reviews.cover(executor.region.shared.firewall_id, executor.rollout.observed.servers)
+    for firewall, gateway in foundation.running_gateways if foundation else ():
+        await reviews.cover(firewall, [gateway])
+    # Any one record makes Pulumi count the repairs at Hetzner as a change.
+    for executor in executors[:1]:
+        executor.changes = bool(reviews.repairs)
 
 
 async def _update(admitting: Foundation | None, executors: Sequence[Executor]) -> None:

@@ -156,8 +156,9 @@ class Delivery:
             return await objects.difference(body, stored, now)
 
         async def put_back() -> None:
-            if "deletionTimestamp" in (await objects.apply(body))["metadata"]:
-                raise NotYet("it is still being deleted")
+            if "deletionTimestamp" in (now := await objects.apply(body))["metadata"]:
+                held = [f for part in ("metadata", "spec") for f in now.get(part, {}).get("finalizers", ())]
+                raise NotYet(f"it is being deleted, and waits for the finalizers {', '.join(held)}")
 
         if (live and not differs(body, live)) or not (what := await until(name, self._timeouts.api, look)):
             return
@@ -168,9 +169,9 @@ class Delivery:
             self._parent,
         )
         if not self._preview:
-            where = f"-n {body['metadata']['namespace']} " if "namespace" in body["metadata"] else ""
-            command = f"kubectl {where}delete {body['kind'].lower()} {body['metadata']['name']}"
-            fix = f"Run `{command}`, and then `pulumi up`"
+            fix = "Remove that cause, and run `pulumi up` again"
+            # Deleting any other kind could delete data with it.
+            fix += ". If the Secret cannot be changed, delete it first" if body["kind"] == "Secret" else ""
             await until(
                 f"the API to take {name} back", min(self._timeouts.stage, DELETE_SECONDS), put_back, fix
             )

@@ -20,16 +20,14 @@ from sovereign.components.run.delivery import Delivery
 from sovereign.components.runtime import child, describe, known, settled, unknown, warn
 from sovereign.errors import Problem, Source, SovereignError
 from sovereign.live.actions import LiveActions
-from sovereign.live.hetzner import project
 from sovereign.live.kube import addons, gates, housekeeping, nodes
 from sovereign.live.kube.client import KubeClient
 from sovereign.live.kube.reboots import RebootLock
 from sovereign.live.waiting import together, until
 from sovereign.observed.cluster import Node
-from sovereign.observed.resources import Server
 from sovereign.render import node_job
 from sovereign.render.inputs import ClusterHistory, ResolvedInputs
-from sovereign.review import Rollout, drift
+from sovereign.review import Rollout
 from sovereign.review import cluster as rules
 from sovereign.update import contact, planner
 from sovereign.update import steps as do
@@ -87,7 +85,6 @@ class Executor:
         if not self._preview:
             if len(self._inputs) > 1 or not kubeconfig:
                 raise SovereignError("Pulumi skipped some resources. Run `pulumi up` with no --target.")
-            await self._cover_servers()
             await self.close()
             self._client = KubeClient(kubeconfig)
             self._reboots = RebootLock(self._client, self.plan)
@@ -105,21 +102,6 @@ class Executor:
                 owner=self._inputs[0].owner,
             )
         await self._replan(self.rollout)
-
-    async def _cover_servers(self) -> None:
-        """The provider applies a firewall only to a new server, and this one may replace a deleted one."""
-        firewall, hetzner = (
-            await known(pulumi.Output.from_input(self.region.shared.firewall_id)),
-            self.region.hetzner,
-        )
-        ours = (s for s in self.rollout.observed.servers if s.manager != "other")
-        if firewall and (ids := {s.id for s in ours if s.public_ip and firewall not in s.firewalls}):
-            # This run may have repaired some of them since it looked.
-            now = (
-                s for s in await project.listed(hetzner, "Server") if isinstance(s, Server) and s.id in ids
-            )
-            if bare := [server for server in now if firewall not in server.firewalls]:
-                await hetzner.change("Hetzner to apply the firewall", *drift.covering(firewall, bare))
 
     async def _replan(self, rollout: Rollout) -> None:
         self.rollout = self.region.servers.rollout = rollout

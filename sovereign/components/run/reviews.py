@@ -13,7 +13,7 @@ from sovereign.components import hetzner, protection, sdk
 from sovereign.components.handoff import Handoff
 from sovereign.components.region import Region
 from sovereign.components.run.observation import missing_snapshot, observe
-from sovereign.components.runtime import describe, warn
+from sovereign.components.runtime import describe, known, warn
 from sovereign.errors import ConfigError, InputError, Problem, SovereignError, some
 from sovereign.live import engine as engine_process
 from sovereign.live import pulumi_cli, state
@@ -24,7 +24,7 @@ from sovereign.live.kube.client import KubeClient, connect
 from sovereign.live.waiting import until
 from sovereign.observed import queries
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.resources import Balancer, HetznerVolume
+from sovereign.observed.resources import Balancer, HetznerVolume, Server
 from sovereign.observed.stack import Deployment, of_sovereign, server_ids
 from sovereign.plan import Plan, labels, loading
 from sovereign.render import size
@@ -95,11 +95,11 @@ class Reviews:
         sdk.wait(self._repair(each for each in self.repairs if each.key.startswith("Firewall/")))
 
     @property
-    def declares_protection(self) -> bool:
-        """Once it is in the state it stays, since a resource must be declared to lose its protection."""
+    def has_protection(self) -> bool:
+        """Whether the state may hold it. It then stays, since a resource must be declared to lose its protection."""
         stored = any(each["type"] == protection.TYPE for each in self._state["resources"])
         ours = (each for each in self.deployed.resources if self.deployed.owns(each))
-        return self.plan.config.is_protected or stored or any(each.protected for each in ours)
+        return stored or any(each.protected for each in ours)
 
     async def with_clusters(
         self, regions: Sequence[Region], *, uses_providers: Callable[[], object]
@@ -145,8 +145,23 @@ class Reviews:
 
     async def _repair(self, differences: Iterable[drift.Difference]) -> None:
         for each in differences if not pulumi.runtime.is_dry_run() else ():
-            for request in each.repair:
-                await self._hetzner.change(f"Hetzner to put {each.key} back", *request)
+            try:
+                for request in each.repair:
+                    await self._hetzner.change(f"Hetzner to put {each.key} back", *request)
+            except SovereignError as error:
+                command = interrupted.command({}, self.deployed, pulumi.get_stack(), [each.key])
+                fix = "Have Pulumi read it as it is, then run `pulumi up` again"
+                raise SovereignError(
+                    f"{each.key} was not put back. {error}\n  {fix}:\n    {command}"
+                ) from None
+
+    async def cover(self, firewall: pulumi.Input[str], servers: Iterable[Server]) -> None:
+        """The provider applies a firewall only to a new server, and this one may replace a deleted one."""
+        if id := await known(pulumi.Output.from_input(firewall)):
+            found = drift.uncovered(id, servers, self.repairs)
+            warn((Problem((), f"{each}. This update applies it.") for each in found), self.plan.source)
+            self.repairs += found
+            await self._repair(found)
 
     def _read_project(self, plan: Plan, access: hetzner.Access, ids: set[str] | None) -> ObservedProject:
         stock, zone = self._stock or Stock(), plan.config.dns.zone if plan.config.dns else None
@@ -187,8 +202,7 @@ def _compare_with_state(
         raise SovereignError("\n".join(describe(problem, plan.source) for problem in parted))
     found = drift.differences(deployment, deployed)
     refreshes = engine_process.refreshes() if found else False
-    # A stack with no region has no founding record on which a repair would show as a change.
-    stale = [each for each in found if refreshes is False and not (each.repair and plan.built)]
+    stale = [each for each in found if refreshes is False and not each.repair]
     causes = [f"Outside Pulumi, {some(map(str, stale), 10)}."] if stale else []
     # Making again what a killed update had made would fail on its name, or leave an orphan.
     if pending := interrupted.pending(deployment):

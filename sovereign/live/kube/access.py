@@ -15,6 +15,7 @@ from sovereign.render.kube import Object, make
 
 ROLE, EXPIRES, NAMESPACES = (f"{labels.OURS}{key}" for key in ("role", "expires", "namespaces"))
 SECONDS = 30
+_PRIVILEGED = (NAMESPACE, "kube-system", "flux-system", "longhorn-system", "system-upgrade")
 # Kubernetes' own roles `view` and `edit` cover only what is in a namespace.
 _OVERVIEW = make(
     f"{RBAC}/v1",
@@ -74,7 +75,7 @@ async def grant(
     scope = tuple(sorted(set(namespaces)))
 
     async def attempt() -> tuple[str, Grant]:
-        await _require_namespaces(cluster, scope)
+        await _require_namespaces(cluster, scope, role)
         account = await cluster.get(path_of(_account(name)))
         before = account and Grant.of(account)
         kept = before if before and (before.role, before.namespaces) == (role, scope) else None
@@ -99,10 +100,10 @@ async def grant(
     return await until(f"the API to give {name} access", SECONDS, attempt)
 
 
-async def _require_namespaces(cluster: KubeClient, namespaces: Sequence[str]) -> None:
+async def _require_namespaces(cluster: KubeClient, namespaces: Sequence[str], role: str) -> None:
     for namespace in namespaces:
-        if namespace == NAMESPACE:
-            cause = f"Whoever may write in {NAMESPACE} can get everyone else's token."
+        if namespace in _PRIVILEGED and role != "view":
+            cause = f"Whoever may write in {namespace} can make themselves the cluster's admin."
             raise InputError(f"{cause}\n  Name another namespace, or leave --namespace out.")
         if not await cluster.get(path("v1", "namespaces", name=namespace)):
             fix = f"Check the name, or create it first: kubectl create namespace {namespace}"

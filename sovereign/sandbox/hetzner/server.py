@@ -10,6 +10,7 @@ from sovereign.sandbox.assets import table
 from sovereign.sandbox.hetzner.project import ApiRefusedError, SandboxProject, need
 from sovereign.sandbox.state import Json, matches
 
+WITHHELD_SECONDS = 20
 HOURLY_LIMIT = 3600
 
 
@@ -79,8 +80,9 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         status, text, limits = self.server.answer(self.command, self.path, token, content)
         if self.command != "GET" and self.server.withholds():
-            self.rfile.read(1)  # This returns when the client has given up.
-            return
+            # A stand-in outlives a killed Pulumi. After a timeout it would try again, and so go on.
+            time.sleep(WITHHELD_SECONDS)
+            status, text = 500, json.dumps({"error": {"code": "server_error", "message": "no answer"}})
         self.send_response(status)
         for name, value in limits.items():
             self.send_header(f"RateLimit-{name}", str(value))

@@ -125,7 +125,7 @@ def test_the_requests_of_a_reading_grow_only_with_the_pages_of_a_list():
 
 def test_a_change_whose_action_fails_says_so():
     action = {"id": 1, "status": "error", "error": {"code": "action_failed", "message": "no"}}
-    with pytest.raises(SovereignError, match="the repair: no .action_failed"):
+    with pytest.raises(SovereignError, match=r"the repair: no .action_failed"):
         played(
             [Answer(201, json.dumps({"action": action}))], lambda c: c.change("the repair", "POST", "/x", {})
         )
