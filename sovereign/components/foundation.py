@@ -12,8 +12,7 @@ from sovereign.components import keys
 from sovereign.components.network import declare_gateway, fixed_address, subnet
 from sovereign.components.runtime import child, number, settled
 from sovereign.observed.project import ObservedProject
-from sovereign.observed.resources import SshKey
-from sovereign.observed.resources import Server
+from sovereign.observed.resources import Server, SshKey
 from sovereign.plan import Plan, RegionPlan, addresses, firewall, labels, names, secrets
 from sovereign.review.gateway import rollouts
 

@@ -149,7 +149,7 @@ class Tree:
         for copy in copies:
             source, target = (text(copy, side).partition("/")[2] for side in ("from", "to"))
             stem = clamp(re.split(r"[^/]*[*?\[]", source)[0])
-            wanted = Patterns(["/" + source.rstrip("/")])
+            wanted = Patterns(["/" + (source.rstrip("/") or "**")])
             unwanted = Patterns(str(each).removeprefix("!") for each in items(copy, "exclude"))
             # As with cp, a folder or file that is named outright keeps its name.
             base = posixpath.dirname(stem) if stem == clamp(source) else stem

@@ -261,3 +261,10 @@ def test_objects_of_the_wrong_shape_crash_nothing(tmp_path):
         "oversized-apply",
         "invalid-object",
     }
+
+
+@pytest.mark.parametrize("whole", ["@repo/", "@repo/**"])
+def test_a_generator_can_copy_the_whole_repository(tmp_path, whole):
+    write(tmp_path, dict.fromkeys(["a.yaml", "x/b.yaml"], ""))
+    copied = Tree.of(tmp_path).generated([{"from": whole, "to": "@artifact/all/"}])
+    assert set(copied.files) == {"all/a.yaml", "all/x/b.yaml"}

@@ -62,7 +62,7 @@ def reach(stack, wanted):
 
 
 def kill_after(stack, edit, number):
-    """Returns the request, or None if the update makes fewer. Hetzner carries it out, and its answer is lost."""
+    """Returns the request, or None if the update makes fewer. Hetzner has carried it out."""
     stack.set(**edit)
     sandbox, start = stack.sandbox, len(stack.sandbox.requests())
     with sandbox.inject(unanswered_change=number):
@@ -77,7 +77,7 @@ def resume(stack, wanted, expected):
     stack.set(**wanted)
     corrected = recover(stack)
     stack.up()
-    assert state(stack) == expected
+    assert (now := state(stack)) == expected, f"{now}\nis not\n{expected}"
     stack.pulumi("preview", "--expect-no-changes")
     return corrected
 

@@ -96,7 +96,7 @@ class Reviews:
 
     @property
     def has_protection(self) -> bool:
-        """Whether the state may hold it. It then stays, since a resource must be declared to lose its protection."""
+        """Whether the state may hold the marker. Only a declared resource loses its protection."""
         stored = any(each["type"] == protection.TYPE for each in self._state["resources"])
         ours = (each for each in self.deployed.resources if self.deployed.owns(each))
         return stored or any(each.protected for each in ours)
