@@ -164,6 +164,7 @@ def a_lost_control_plane_comes_back_only_from_a_snapshot(stack):
     stack.up()
     kubeconfig = stack.outputs()["kubeconfig"]
     stack.sandbox.delete(CP1)
+    stack.run_printed(stack.fails(), "sovereign recover")
     assert "New servers could not join it" in stack.fails()
     assert name in json.dumps(json.loads(stack.sovereign("doctor", "--json").stdout))
 
@@ -171,7 +172,7 @@ def a_lost_control_plane_comes_back_only_from_a_snapshot(stack):
     output = stack.fails()
     assert "has no snapshot mistyped" in output and stack.server_ids() == {}
     stack.run_printed(output)
-    stack.pulumi("up", "--yes", "--refresh")
+    stack.pulumi("up", "--yes")
     assert stack.sandbox.get(CP1, "configmap", "precious") and set(nodes(stack.sandbox, CP1)) == {CP1}
     assert stack.outputs()["kubeconfig"] == kubeconfig
     kit = stack.sandbox.get(CP1, "kustomization", "bootstrap-kit", "-n", "flux-system")
@@ -181,6 +182,7 @@ def a_lost_control_plane_comes_back_only_from_a_snapshot(stack):
 def a_restore_never_fires_again(stack):
     stack.up("--expect-no-changes")
     stack.sandbox.delete(CP1)
+    stack.run_printed(stack.fails(), "sovereign recover")
     assert "has been restored once" in stack.fails()
     assert stack.server_ids() == {}
 

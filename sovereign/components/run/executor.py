@@ -198,9 +198,7 @@ class Executor:
             if any(manifest.stage == stage for manifest in rendering.entries):
                 self._report("applying objects")
                 if self._live:
-                    self.changes |= await addons.prepare(
-                        self._live.client, self.plan, rendering.entries, stage
-                    )
+                    await addons.prepare(self._live.client, self.plan, rendering.entries, stage)
                 await self._delivery.apply(rendering, stage)
                 self.changes |= self._delivery.has_repaired
 

@@ -17,12 +17,8 @@ from sovereign.render.kube import StagedManifest
 
 async def prepare(
     client: KubeClient, region: RegionPlan, every: Sequence[StagedManifest], stage: str
-) -> bool:
-    """`every` holds all of the region's manifests, in order, and `stage` is applied next.
-
-    Returns whether it has installed a chart.
-    """
-    installed = False
+) -> None:
+    """`every` holds all of the region's manifests, in order, and `stage` is applied next."""
     seconds, declared = region.sovereign.timeouts.stage, next(s for s in addons.stages() if s.name == stage)
     manifests = [manifest for manifest in every if manifest.stage == stage]
     if any(manifest.body["kind"] == "HelmChart" for manifest in manifests):
@@ -33,18 +29,23 @@ async def prepare(
             # k3s ignores a chart that is handed over to Flux, so it is installed before that is marked.
             await until(f"the API to take {manifest.name}", seconds, partial(client.apply, manifest.body))
             await wait(client, region, [replace(manifest, handed_to_flux=False)])
-            installed = True
     for manifest in manifests if declared.wait_for_kinds else ():
         await gates.kind(client, manifest, seconds)
-    return installed
 
 
 async def _is_installed(client: KubeClient, manifest: StagedManifest) -> bool:
     """A chart that Flux has taken over is never taken back, even if its object was deleted."""
-    if await client.get(path_of(manifest.body)):
-        return True
+    if (found := bool(await client.get(path_of(manifest.body)))) or not manifest.handed_to_flux:
+        return found
     release = Released(manifest.body["metadata"]["name"], manifest.body["spec"]["targetNamespace"])
-    return manifest.handed_to_flux and bool(await client.ask(for_condition(release)))
+    return bool(await client.ask(for_condition(release)))
+
+
+async def installed_for_flux(client: KubeClient, every: Sequence[StagedManifest]) -> list[str]:
+    """The charts that `prepare` would install, and of which Pulumi takes no notice."""
+    gated = {stage.name for stage in addons.stages() if stage.gated}
+    handed = (each for each in every if each.handed_to_flux and each.stage in gated)
+    return [each.body["metadata"]["name"] for each in handed if not await _is_installed(client, each)]
 
 
 async def wait(client: KubeClient, region: RegionPlan, manifests: Sequence[StagedManifest]) -> list[Problem]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sovereign.live.kube import autoscaler, charts, coredns, gates, nodes
+from sovereign.live.kube import addons, autoscaler, charts, coredns, gates, nodes
 from sovereign.live.kube.client import ApiError, KubeClient
 from sovereign.live.waiting import NotYet
 from sovereign.plan import RegionPlan
@@ -25,6 +25,7 @@ class _Rehearsal(KubeClient):
 async def pending(client: KubeClient, region: RegionPlan, manifests: Sequence[StagedManifest]) -> list[str]:
     """In words. The notes that we keep on objects for ourselves do not count."""
     rehearsal = _Rehearsal(client)
+    rehearsal.purposes += [f"install {name}" for name in await addons.installed_for_flux(client, manifests)]
     await charts.reclaim(rehearsal, manifests)
     try:
         await gates.default_class(rehearsal, region)

@@ -1,7 +1,7 @@
 import pytest
 
 from sovereign.errors import SovereignError
-from sovereign.live.kube import addons, charts, gates
+from sovereign.live.kube import addons, charts, gates, housekeeping
 from sovereign.plan import labels
 from sovereign.render.inputs import ClusterHistory
 from sovereign.render.kube import BOOT_RECORD, DEFAULT_CLASS, UNMANAGED, make
@@ -121,3 +121,14 @@ def test_local_path_makes_no_volume_on_a_node_that_the_autoscaler_deletes(theirs
     assert terms(elastic) == terms(elastic) == [[*theirs, {"key": labels.POOL, "values": ["cp", "w"]}]]
     assert len(cluster.writes) == 1
     assert terms(SOLO.region) == [theirs] * bool(theirs)
+
+
+def test_the_preview_names_a_chart_of_fluxs_only_if_its_release_is_gone_too():
+    now = render(flux={"helmRelease": {"name": "flux"}})
+
+    def pending(*bodies):
+        cluster = Fake(*bodies)
+        return run(housekeeping.pending(cluster, now.region, now.entries)), cluster.writes
+
+    record = make("v1", "Secret", "flux-system", "sh.helm.release.v1.flux.v1")
+    assert (pending(), pending(record)) == ((["install flux"], []), ([], []))
