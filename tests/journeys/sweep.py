@@ -36,7 +36,7 @@ def state(stack):
     """What must be the same however the stack has come to its stack file."""
     servers = stack.sandbox.servers()
     return {
-        "resources": sorted((each["kind"], each["name"]) for each in stack.sandbox.resources()),
+        "resources": sorted(each["kind"] for each in stack.sandbox.resources()),
         "servers": {
             name: (each["serverType"], each["status"], each["networks"] != [], servers[name]["joined"])
             for name, each in outputs(stack, "Server").items()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from sovereign.errors import ConfigError
 from sovereign.update import planner
 from sovereign.update import steps as do
-from tests.review.world import PIN, stack
+from tests.review.world import PIN, P, stack
 from tests.update.model import Model, StoppedError
 from tests.update.support import edit
 
@@ -29,13 +29,15 @@ def shown(rollout):
 def harm(rng, model):
     workers = [name for name, server in model.servers.items() if not server.is_control_plane]
     for name in rng.sample(workers, min(len(workers), rng.choice([0, 0, 1]))):
-        match rng.choice(["server", "node", "cordon", "size"]):
+        match rng.choice(["server", "node", "cordon", "size", "stray"]):
             case "server":
                 del model.servers[name]
             case "node":
                 model.nodes.pop(name, None)
             case "cordon":
                 model.cordon([name])
+            case "stray" if name in model.nodes:
+                model.nodes[f"{P}-w9"] = replace(model.nodes[name], name=f"{P}-w9", server_id="gone")
             case "size":
                 model.servers[name] = replace(model.servers[name], size="cpx52")
 
