@@ -67,8 +67,11 @@ def repaired_by_one_up(stack, *named):
 def every_cloud_resource_is_changed(stack, console):
     before = console.view()
     for path in PATHS:
-        each = next(each for each in console.ours(path) if labels.CLUSTER not in each["labels"])
-        console.send("PUT", f"/{path}/{each['id']}", {"name": "renamed", "labels": {}})
+        _, id = min((each["name"], each["id"]) for each in console.ours(path))
+        console.send("PUT", f"/{path}/{id}", {"name": "renamed", "labels": {}})
+    console.send(
+        "PUT", f"/placement_groups/{console.get('placement_groups', 't-founded')['id']}", {"labels": {}}
+    )
     firewall, balancer = (console.get(path, "renamed") for path in ("firewalls", "load_balancers"))
     worker = {"type": "server", "server": {"id": console.get("servers", "t-w1")["id"]}}
     console.act("firewalls", firewall["id"], "set_rules", rules=[])
