@@ -77,3 +77,14 @@ def test_a_fatal_flag_stops_at_the_first_node_and_a_node_that_is_down_follows_la
         with stack.watching() as changes:
             stack.up()
         assert restarts(changes) == [("w1", 1)]
+
+        canary = {"canary": {"k3s": {"kubelet-arg": ["max-pods=30"]}, "packages": ["htop"]}}
+        stack.set(regions=[regions[0] | {"pools": {"canary": {}}}])
+        stack.up()
+        stack.set(regions=[regions[0] | {"pools": canary}])
+        with stack.watching() as changes:
+            stack.up()
+        assert restarts(changes) == [("canary1", 1)]
+        root = Path(stack.sandbox.servers()[cp1.replace("cp1", "canary1")]["root"])
+        config = (root / "etc/rancher/k3s/config.yaml").read_text()
+        assert "max-pods=30" in config and "max-pods=50" not in config
