@@ -135,9 +135,9 @@ class RegionServers:
         facts = history.facts(self.rollout, k3s_version)
         await self._record({**self._labels, labels.CLUSTER: cluster, **facts}, changes)
 
-    async def keep_record(self, *, changes: bool) -> None:
+    async def keep_record(self) -> None:
         """Declares it unchanged, since only a declared resource loses or gains its protection."""
-        await self._record(self.rollout.record, changes)
+        await self._record(self.rollout.record, changes=False)
 
     async def _record(self, facts: Mapping[str, pulumi.Input[str]], changes: bool) -> None:
         """`changes` says whether the run changes something that is no resource of Pulumi's."""

@@ -21,7 +21,7 @@ from sovereign.commands.doctor.report import CheckResult, Section, Verdict
 from sovereign.errors import Source
 from sovereign.observed import queries
 from sovereign.observed.objects import annotation, created, default_flags, name
-from sovereign.plan import RegionPlan, mesh
+from sovereign.plan import mesh
 from sovereign.review.cluster import drift
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -134,28 +134,30 @@ class Check(NamedTuple):
     section: Section
     judge: Callable[[Evidence], Iterator[Verdict]]
     passed: str = ""
-    applies: Callable[[RegionPlan], object] = lambda _: True
+    applies: Callable[[Evidence], object] = lambda _: True
 
 
 CHECKS = (
     Check("api", Section.UNREACHABLE, api, "It answers."),
-    Check("api-balancer", Section.API_BALANCER, api_balancer, applies=lambda r: r.api_balancer),
+    Check("api-balancer", Section.API_BALANCER, api_balancer, applies=lambda s: s.region.api_balancer),
     Check(
         "gateway",
         Section.GATEWAY,
         network.gateway,
         "It is on, and the default route leads to it.",
-        lambda r: r.needs_gateway,
+        lambda s: s.region.needs_gateway,
     ),
     Check(
         "dns",
         Section.RECORDS,
         network.records,
         "The zone has the planned records.",
-        lambda r: r.sovereign.dns,
+        lambda s: s.region.sovereign.dns,
     ),
-    Check("resources", Section.DRIFT, by_hand.of_resources, "None was changed outside Pulumi."),
-    Check("objects", Section.DRIFT, by_hand.of_objects, "None was changed outside Pulumi."),
+    Check(
+        "resources", Section.DRIFT, by_hand.of_resources, "None was changed outside Pulumi.", by_hand.applies
+    ),
+    Check("objects", Section.DRIFT, by_hand.of_objects, "None was changed outside Pulumi.", by_hand.applies),
     Check("boot", Section.BOOT, boot, "Every stage is done."),
     Check("nodes", Section.NODES, nodes),
     Check(
@@ -163,12 +165,14 @@ CHECKS = (
         Section.PROVIDER_ID,
         controller.provider_ids,
         "No Node in use names a server that is gone.",
-        lambda r: r.cloud_controller,
+        lambda s: s.region.cloud_controller,
     ),
-    Check("autoscaling", Section.SCALING, scaling.pools, applies=lambda r: r.autoscaled),
+    Check("autoscaling", Section.SCALING, scaling.pools, applies=lambda s: s.region.autoscaled),
     Check("settings", Section.SETTINGS, settings.delivered, "Every node has the settings of the stack file."),
     Check("packages", Section.PACKAGES, settings.packages, "No node reports a failed installation."),
-    Check("reboots", Section.REBOOTS, safety.reboots, "No node waits for a reboot.", lambda r: r.reboots),
+    Check(
+        "reboots", Section.REBOOTS, safety.reboots, "No node waits for a reboot.", lambda s: s.region.reboots
+    ),
     Check("encryption", Section.ENCRYPTION, safety.secrets, "Secrets are encrypted in etcd."),
     Check("defaults", Section.DEFAULTS, safety.older_defaults, "It lacks no default of a new cluster."),
     Check("versions", Section.VERSIONS, versions, "Every node runs the pin."),
@@ -177,21 +181,21 @@ CHECKS = (
     Check("claims", Section.CLAIMS, claims, "None is Pending."),
     Check("services", Section.SERVICES, controller.services, "None waits for a load balancer."),
     Check("cilium", Section.CILIUM, cilium),
-    Check("mesh-api", Section.MESH, mesh_api, "It has an available pod.", lambda region: region.meshed),
-    Check("mesh-peers", Section.PEERS, peers.connected, applies=lambda r: r.meshed and r.peers),
+    Check("mesh-api", Section.MESH, mesh_api, "It has an available pod.", lambda s: s.region.meshed),
+    Check("mesh-peers", Section.PEERS, peers.connected, applies=lambda s: s.region.meshed and s.region.peers),
     Check(
         "flux",
         Section.FLUX,
         flux.readiness,
         "Its sources, Kustomizations and HelmReleases are Ready.",
-        lambda r: r.sovereign.gitops,
+        lambda s: s.region.sovereign.gitops,
     ),
     Check(
         "variables",
         Section.VARIABLES,
         flux.variables,
         "The variables are as planned. Secret values are not compared.",
-        lambda r: r.sovereign.gitops,
+        lambda s: s.region.sovereign.gitops,
     ),
     Check("access", Section.CREDENTIALS, safety.holders, "Nobody has a kubeconfig from `kubeconfig --for`."),
     Check("certificates", Section.CERTIFICATES, ageing.certificates),
@@ -201,7 +205,9 @@ CHECKS = (
         controller.leftovers,
         "The cluster has made nothing that outlives `destroy`.",
     ),
-    Check("snapshots", Section.SNAPSHOTS, ageing.snapshots, applies=lambda r: r.sovereign.etcd_snapshots),
+    Check(
+        "snapshots", Section.SNAPSHOTS, ageing.snapshots, applies=lambda s: s.region.sovereign.etcd_snapshots
+    ),
 )
 
 
@@ -209,7 +215,7 @@ def judge(seen: Evidence) -> list[CheckResult]:
     return [
         CheckResult(seen.region.name, check.name, status, message, section or check.section)
         for check in CHECKS
-        if check.applies(seen.region)
+        if check.applies(seen)
         for status, message, section in list(_verdicts(check, seen)) or [Verdict("ok", check.passed)]
     ]
 

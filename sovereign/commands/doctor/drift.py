@@ -8,6 +8,11 @@ from sovereign.plan.resources import KINDS
 from sovereign.review import drift
 
 
+def applies(seen: Evidence) -> bool:
+    """Nothing can differ from a state that does not hold the region."""
+    return bool(seen.state and seen.deployment)
+
+
 def of_objects(seen: Evidence) -> Iterator[Verdict]:
     seen.cluster_with()
     if isinstance(seen.changed_objects, str):
@@ -17,8 +22,6 @@ def of_objects(seen: Evidence) -> Iterator[Verdict]:
 
 
 def of_resources(seen: Evidence) -> Iterator[Verdict]:
-    if seen.project is None:
-        return
     if isinstance(project := seen.project_with(*KINDS, "Zone"), str):
         yield Verdict("not run", f"The resources were not checked. {project}")
         return

@@ -129,7 +129,7 @@ class Executor:
                 self.admitted.set()
                 await settled(self.region.parts, self._seconds)
             case do.Record(unchanged):
-                await (self.region.servers.keep_record(changes=self.changes) if unchanged else self._record())
+                await (self.region.servers.keep_record() if unchanged else self._record())
             case do.Apply(stages):
                 await self._apply(stages)
             case do.SendKubeconfig():

@@ -118,4 +118,4 @@ def test_only_a_new_role_ends_the_older_tokens(clusters, role, ended, minutes):
     fsn1 = clusters["fsn1"]
     asyncio.run(access.grant(fsn1, "ci", role, 600))
     assert (("DELETE", "ci") in fsn1.writes) == ended
-    assert access.Grant.of(fsn1.named("ci")) == ("ci", role, NOW + timedelta(minutes=minutes))
+    assert access.Grant.of(fsn1.named("ci")) == ("ci", role, NOW + timedelta(minutes=minutes), ())

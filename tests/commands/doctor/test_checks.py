@@ -24,8 +24,8 @@ from tests.commands.doctor.healthy import (
     region,
 )
 
-# These are in test_project.py, test_controller.py and test_scaling.py.
-OPTIONAL = ("api-balancer", "gateway", "dns", "provider-ids", "autoscaling")
+# These are in test_project.py, test_controller.py, test_scaling.py and test_drift.py.
+OPTIONAL = ("api-balancer", "gateway", "dns", "provider-ids", "autoscaling", "resources", "objects")
 USUAL = [check.name for check in CHECKS if check.name not in OPTIONAL]
 
 
@@ -52,7 +52,7 @@ def test_what_is_not_configured_is_not_checked():
 def test_a_dead_region_fails_and_only_its_bucket_is_known(seen):
     dead = judge(replace(seen, cluster="cp1 gives no answer"))
     known = [(f.check, f.status) for f in dead if f.status != "unknown"]
-    assert known == [("api", "failure"), ("resources", "ok"), ("snapshots", "ok")]
+    assert known == [("api", "failure"), ("snapshots", "ok")]
     assert len(dead) == len(USUAL)
 
 
@@ -307,4 +307,4 @@ def test_the_report_links_what_is_amiss_and_fails_only_on_a_failure(seen):
     assert links == ["docs/runbook.md#ciliums-identity-differs", "docs/runbook.md#flux-is-not-ready"]
     parsed = json.loads(report.as_json(findings))
     assert [each["runbook"] for each in parsed["findings"] if each["status"] != "ok"] == links
-    assert parsed["counts"] == {"ok": 22, "warning": 1, "failure": 1, "unknown": 0, "not run": 0}
+    assert parsed["counts"] == {"ok": 20, "warning": 1, "failure": 1, "unknown": 0, "not run": 0}
