@@ -23,6 +23,9 @@ class BucketProvider(DynamicProvider):
         s3.ensure_bucket(_store(news), news["bucket"], news.get("versioning"))
         return {}
 
+    def is_intact(self, props: Properties) -> bool:
+        return s3.has_bucket(_store(props), props["bucket"], props.get("versioning"))
+
 
 class BucketUserProvider(DynamicProvider):
     watched = (*_STORE, "owner", "user_access_key", "user_secret_key", "buckets")
@@ -33,6 +36,9 @@ class BucketUserProvider(DynamicProvider):
         if olds and (olds["user_access_key"], olds["owner"]) != (key, owner):
             s3.remove_user(store, olds["user_access_key"], owner=olds["owner"])
         return {}
+
+    def is_intact(self, props: Properties) -> bool:
+        return s3.has_user(_store(props), props["user_access_key"], owner=props["owner"])
 
     def delete(self, _id: str, props: Properties) -> None:
         try:

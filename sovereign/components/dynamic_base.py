@@ -1,9 +1,12 @@
 """What all dynamic resources share. A provider is pickled by reference, and has no state."""
 
 import sys
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from pulumi import Output, ResourceOptions, dynamic
+
+from sovereign.errors import SovereignError
 
 Properties = dict[str, Any]
 
@@ -21,13 +24,20 @@ class DynamicProvider(dynamic.ResourceProvider):
         """Create or update the resource, and return any outputs besides its inputs."""
         return {}
 
+    def is_intact(self, props: Properties) -> bool:
+        """Whether nobody has changed or deleted the resource since it got these inputs."""
+        return True
+
     def configure(self, req: dynamic.ConfigureRequest) -> None:
         # This runs only in the provider's own process, which reports a failure as a formatted traceback.
         sys.tracebacklimit = 0
 
     def diff(self, _id: str, olds: Properties, news: Properties) -> dynamic.DiffResult:
         changed = any(olds.get(key) != news.get(key) for key in self.watched)
-        return dynamic.DiffResult(changes=changed or bool(olds.get("pending")))
+        # An endpoint that does not answer must not stop an update that has nothing to do with it.
+        with suppress(SovereignError):
+            changed = changed or bool(olds.get("pending")) or not self.is_intact(olds)
+        return dynamic.DiffResult(changes=changed)
 
     def create(self, props: Properties) -> dynamic.CreateResult:
         return dynamic.CreateResult("sovereign", self.update("", {}, props).outs)

@@ -66,6 +66,21 @@ def ensure_bucket(store: Store, bucket: str, versioning: bool | None = None) -> 
             )(_set_versioning, client, bucket, versioning)
 
 
+def has_bucket(store: Store, bucket: str, versioning: bool | None) -> bool:
+    """Whether it is as `ensure_bucket` leaves it."""
+    with _explained(store, f"look at the bucket {bucket}"):
+        client = Minio(**_connection(store))
+        if not client.bucket_exists(bucket):
+            return False
+        return versioning is None or versioning == (client.get_bucket_versioning(bucket).status == ENABLED)
+
+
+def has_user(store: Store, access_key: str, *, owner: str) -> bool:
+    """Whether it exists, and has our policy."""
+    with _explained(store, "look at a MinIO user"):
+        return _policy_name(owner, access_key) in _policies(MinioAdmin(**_connection(store)), access_key)
+
+
 def ensure_user(
     store: Store, access_key: str, secret_key: str, buckets: Mapping[str, str], *, owner: str
 ) -> None:

@@ -90,6 +90,12 @@ def a_missing_class_stops_the_boot_before_flux(stack):
     stack.up()
 
 
+def a_deleted_bucket_comes_back(stack):
+    client(stack).remove_bucket("backups")
+    assert stack.preview()[0] == [("update", "sovereign/backups")]
+    stack.up()
+
+
 def a_user_reads_its_own_bucket_and_no_other(stack):
     assert client(stack).get_bucket_versioning("backups").status == "Enabled"
     data = stack.sandbox.get(CP1, "secret", "s3-shop", "-n", "flux-system")["data"]
@@ -196,6 +202,7 @@ def objects_survive_destroy(stack):
 def test_storage_buckets_and_a_restore(stack):
     a_wrong_key_fails_before_any_server_is_made(stack)
     a_missing_class_stops_the_boot_before_flux(stack)
+    a_deleted_bucket_comes_back(stack)
     a_user_reads_its_own_bucket_and_no_other(stack)
     a_new_class_becomes_the_default_and_the_old_one_stays(stack)
     a_new_token_takes_a_plain_up_before_the_old_one_is_revoked(stack)

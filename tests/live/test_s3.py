@@ -196,3 +196,11 @@ def test_only_calls_that_hetzner_permits_are_made_and_a_new_bucket_is_waited_for
         ("PUT", "/backups?versioning="),
     ]
     assert not any("x-amz-acl" in request.headers for request in requests)
+
+
+def test_a_bucket_or_a_user_that_was_changed_by_hand_is_noticed(store):
+    assert not s3.has_bucket(store, "watched", None) and not s3.has_user(store, "watcher", owner="o")
+    s3.ensure_bucket(store, "watched", True)
+    s3.ensure_user(store, "watcher", PASSWORD, {"watched": "read"}, owner="o")
+    assert [s3.has_bucket(store, "watched", each) for each in (None, True, False)] == [True, True, False]
+    assert [s3.has_user(store, "watcher", owner=each) for each in ("o", "other")] == [True, False]
