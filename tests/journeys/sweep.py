@@ -50,7 +50,12 @@ def state(stack):
             )
             for name, node in nodes(stack.sandbox, "t-cp1").items()
         },
-        "marks": [name for name, each in outputs(stack, "Server").items() if labels.RESIZE in each["labels"]],
+        # A server keeps this label after a resize. One that names another size marks a resize as unfinished.
+        "unfinished": [
+            name
+            for name, each in outputs(stack, "Server").items()
+            if not each["labels"].get(labels.RESIZE, each["serverType"]).endswith(each["serverType"])
+        ],
         "jobs": stack.sandbox.kubectl("t-cp1", "get", "jobs", "-A", "-oname"),
     }
 
