@@ -72,7 +72,7 @@ def has_bucket(store: Store, bucket: str, versioning: bool | None) -> bool:
         client = Minio(**_connection(store))
         if not client.bucket_exists(bucket):
             return False
-        return versioning is None or versioning == (client.get_bucket_versioning(bucket).status == ENABLED)
+        return versioning is None or versioning == _is_versioned(client, bucket)
 
 
 def has_user(store: Store, access_key: str, *, owner: str) -> bool:
@@ -141,8 +141,12 @@ def _make(client: Minio, store: Store, bucket: str) -> None:
             raise
 
 
+def _is_versioned(client: Minio, bucket: str) -> bool:
+    return client.get_bucket_versioning(bucket).status == ENABLED
+
+
 def _set_versioning(client: Minio, bucket: str, wanted: bool) -> None:
-    if (client.get_bucket_versioning(bucket).status == ENABLED) != wanted:
+    if _is_versioned(client, bucket) != wanted:
         client.set_bucket_versioning(bucket, VersioningConfig(ENABLED if wanted else SUSPENDED))
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -169,14 +169,19 @@ def _plain(value: Any) -> Any:
     return [_plain(item) for item in value] if isinstance(value, list) else value
 
 
+def cloud_resources(state: Deployment) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The Hetzner resources that should exist, each after its kind."""
+    for each in state.get("resources") or ():
+        if each["type"].startswith("hcloud:") and not each.get("pendingReplacement"):
+            yield each["type"].rpartition(":")[2], each
+
+
 def labelled(state: Deployment) -> dict[tuple[str, str], dict[str, Any]]:
     """The inputs of the resources that a listing of the project shows, by kind and id."""
     return {
-        (each["type"].rpartition(":")[2], each["id"]): each["inputs"]
-        for each in state.get("resources") or ()
-        if each["type"].startswith("hcloud:")
-        and labels.OWNER in each.get("inputs", {}).get("labels", {})
-        and not each.get("pendingReplacement")
+        (kind, each["id"]): each["inputs"]
+        for kind, each in cloud_resources(state)
+        if labels.OWNER in each.get("inputs", {}).get("labels", {})
     }
 
 

@@ -4,12 +4,12 @@ Pulumi acts on its state, so it would not notice. Once the two agree again, Pulu
 Only a resource that has an id of its own cannot be put back, since Hetzner would give it another.
 """
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from sovereign.observed.project import ObservedProject
 from sovereign.observed.resources import Resource, Server
-from sovereign.observed.stack import Deployment, holds_secret, key_of
+from sovereign.observed.stack import Deployment, cloud_resources, holds_secret, key_of
 from sovereign.plan import labels
 from sovereign.plan.resources import KINDS
 from sovereign.review import repairs
@@ -34,7 +34,9 @@ def differences(state: Deployment, deployed: ObservedProject) -> list[Difference
     """In the order of the state, in which a resource comes after those that it needs."""
     listed = {(each.kind, each.id): each for each in deployed.resources}
     found = []
-    for kind, stored in _stored(state):
+    for kind, stored in cloud_resources(state):
+        if kind not in (*KINDS, *repairs.PARTS, "ZoneRrset"):
+            continue
         inputs, key = stored["inputs"], key_of(stored)
         if kind == "ZoneRrset":
             holder = listed.get((kind, stored["id"]))
@@ -55,7 +57,7 @@ def differences(state: Deployment, deployed: ObservedProject) -> list[Difference
 
 def repaired(state: Deployment, deployed: ObservedProject) -> ObservedProject:
     """The project as it is after the repairs, as far as a review looks. A server is known by its labels."""
-    inputs = {(kind, each["id"]): each["inputs"] for kind, each in _stored(state) if kind in KINDS}
+    inputs = {(kind, each["id"]): each["inputs"] for kind, each in cloud_resources(state) if kind in KINDS}
 
     def one(found: Resource) -> Resource:
         if not (stored := inputs.get((found.kind, found.id))) or holds_secret(stored.get("labels")):
@@ -73,14 +75,6 @@ def repaired(state: Deployment, deployed: ObservedProject) -> ObservedProject:
         )
 
     return replace(deployed, resources=tuple(map(one, deployed.resources)))
-
-
-def _stored(state: Deployment) -> Iterator[tuple[str, Json]]:
-    for each in state.get("resources") or ():
-        kind = each["type"].rpartition(":")[2]
-        is_known = each["type"].startswith("hcloud:") and kind in (*KINDS, *repairs.PARTS, "ZoneRrset")
-        if is_known and not each.get("pendingReplacement"):
-            yield kind, each
 
 
 def _holder(kind: str, stored: Json) -> tuple[str, str]:

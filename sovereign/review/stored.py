@@ -29,11 +29,11 @@ def refusals(state: Deployment, deployed: ObservedProject) -> Iterator[Problem]:
     if stored and not found:
         fix = "Set a token of the right project. If they were all deleted, run `pulumi refresh`"
         yield Problem((), "hcloud:token: its Hetzner project holds none of this stack's resources.", fix)
+    addresses = {resource.name for resource in found if resource.kind == "PrimaryIp"}
     for server in (resource for resource in found if isinstance(resource, Server)):
         if (owner := stored["Server", server.id]["labels"][labels.OWNER]) != deployed.owner:
             cause = f"this stack's servers are labelled for {owner}, so no change to them could be reviewed."
             yield Problem(("owner",), cause, "Claim them", (Edit(("owner",), owner),))
-        address = next((each for each in found if (each.kind, each.name) == ("PrimaryIp", server.node)), None)
-        if address and server.is_control_plane and not server.public_ip:
-            fix = f"In the Hetzner console, switch it off, assign the primary IP {address.name}, and start it"
+        if server.is_control_plane and not server.public_ip and server.node in addresses:
+            fix = f"In the Hetzner console, switch it off, assign the primary IP {server.node}, and start it"
             yield Problem((), f"The server {server.name} has lost its public address.", fix)

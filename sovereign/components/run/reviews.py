@@ -157,7 +157,7 @@ class Reviews:
 
     async def cover(self, firewall: pulumi.Input[str], servers: Iterable[Server]) -> None:
         """The provider applies a firewall only to a new server, and this one may replace a deleted one."""
-        if id := await known(pulumi.Output.from_input(firewall)):
+        if id := await known(firewall):
             found = drift.uncovered(id, servers, self.repairs)
             warn((Problem((), f"{each}. This update applies it.") for each in found), self.plan.source)
             self.repairs += found
