@@ -127,3 +127,11 @@ def check_whole(root, files, **settings):
 
 def kinds(report):
     return [(f.rule, f.severity) for f in report.findings]
+
+
+def fault_and_twin(tmp_path, checker, case):
+    """What is found and what is expected, for a case's fault and then for its corrected twin."""
+    rule, severity, repository, bad, good, settings = case
+    for value, expected in ((bad, [(rule, severity)]), (good, [])):
+        (root := tmp_path / str(len(expected))).mkdir()
+        yield kinds(checker(root, repository(value), **settings)), expected

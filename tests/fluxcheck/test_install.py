@@ -7,6 +7,7 @@ from sovereign.fluxcheck import cache
 from tests.fluxcheck.repos import (
     check_whole,
     config_map,
+    fault_and_twin,
     helm_repository,
     kinds,
     kustomization,
@@ -196,10 +197,8 @@ case(
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_fault_is_found_and_its_corrected_twin_is_clean(tmp_path, name):
-    rule, severity, repository, bad, good, settings = CASES[name]
-    for value, expected in ((bad, [(rule, severity)]), (good, [])):
-        (root := tmp_path / str(len(expected))).mkdir()
-        assert kinds(check_whole(root, repository(value), **settings)) == expected
+    for found, expected in fault_and_twin(tmp_path, check_whole, CASES[name]):
+        assert found == expected
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests.fluxcheck.repos import (
     check_stack,
     claim,
     config_map,
+    fault_and_twin,
     helm_repository,
     ingress,
     job,
@@ -388,10 +389,8 @@ def test_longhorn_must_tolerate_the_taints_of_an_autoscaled_pool(tmp_path):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_fault_is_found_and_its_corrected_twin_is_clean(tmp_path, name):
-    rule, severity, repository, bad, good, settings = CASES[name]
-    for value, expected in ((bad, [(rule, severity)]), (good, [])):
-        (root := tmp_path / str(len(expected))).mkdir()
-        assert kinds(check_stack(root, repository(value), **settings)) == expected
+    for found, expected in fault_and_twin(tmp_path, check_stack, CASES[name]):
+        assert found == expected
 
 
 def test_a_missing_path_is_not_taken_to_hide_the_rest(tmp_path):

@@ -5,10 +5,9 @@ import pytest
 from sovereign.config.models import StackSettings
 from sovereign.render.kube import make
 from sovereign.review import drains
-from tests.live.kube.fake import pod
+from tests.live.kube.fake import OWNED, pod
 from tests.review.world import applied, edits_of
 
-OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "controller": True}]}
 WEB = pod("web", labels={"app": "web"}, **OWNED)
 
 

@@ -10,6 +10,8 @@ from sovereign.live.actions import LiveActions
 from sovereign.live.kube.client import ApiError, KubeClient, path_of
 from sovereign.render.kube import CONTROL_PLANE, make
 
+OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "controller": True}]}
+
 
 class _Clock(selectors.SelectSelector):
     now = 0.0

@@ -3,10 +3,9 @@ import pytest
 from sovereign.config.models import StackSettings
 from sovereign.errors import Source, SovereignError
 from sovereign.live.kube import drain
-from tests.live.kube.fake import Fake, node, pod, run
+from tests.live.kube.fake import OWNED, Fake, node, pod, run
 
 REPLICAS = {"longhorn.io/component": "instance-manager"}
-OWNED = {"ownerReferences": [{"kind": "ReplicaSet", "controller": True}]}
 
 
 def drained(cluster, **settings):
